@@ -1,0 +1,38 @@
+name: meanfield-fem
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python=3.12
+  - fenics-dolfinx=0.11
+  - mpich
+  - petsc=*=real*
+  - petsc4py
+  - mpi4py
+  - numpy
+  - scipy
+  - numba
+  - h5py
+  - meshio
+  - python-gmsh
+  - matplotlib-base
+  - pandas
+  - openpyxl
+  - xarray
+  - h5netcdf
+  - tifffile
+  - ase
+  - pot
+  - pydantic
+  - rich
+  - threadpoolctl
+  - jinja2
+  - pip
+  - hatchling
+  - editables
+  # development
+  - pytest
+  - pytest-timeout
+  - hypothesis
+  - ruff
+  - mypy

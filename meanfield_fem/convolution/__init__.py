@@ -1,0 +1,1 @@
+"""K∗u by FFT, on lattices and at scattered points."""

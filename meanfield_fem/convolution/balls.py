@@ -1,0 +1,79 @@
+"""Fourier transforms of balls, summed over many radii or over many wavenumbers.
+
+G(k, r) = ∫ 1[|x| < r] e^(−ik·x) dx oscillates no faster than k in r, and than r in k. So it is
+tabulated on even grids in both, and interpolated from there.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy import fft, special
+
+from ..core.quadrature import interpolation
+from ..core.types import Array
+
+STENCIL = 16  # with four samples per half wave, interpolation is good to about 1e-8 at the worst
+OVERSAMPLING = 4
+
+
+class BallTransform:
+    """G(|k|, r) at the wavenumbers k[*modes] and at radii up to `reach`.
+
+    In one dimension the wavenumbers are those of a real FFT of length `period`, and the sums are
+    FFTs too. The cost is linear in the number of modes, up to a logarithm.
+    """
+
+    def __init__(self, k: Array, reach: float, period: float) -> None:
+        self.shape, self._k = k.shape, k
+        self.panel = 3 / k.max()  # what an 8-point Gauss rule spans
+        step = np.pi / (OVERSAMPLING * k.max())
+        if k.ndim == 1:
+            self._samples = fft.next_fast_len(int(period / step) + 1, real=True)
+            step = period / self._samples
+        self._radii = _table(reach, step)
+        if k.ndim > 1:
+            distinct, self._copies = np.unique(k.ravel(), return_inverse=True)
+            self._waves = _table(k.max(), np.pi / (OVERSAMPLING * self._radii[-1]))
+            self._to_modes = interpolation(self._waves, distinct, STENCIL, even=True)
+
+    def combine(self, r: Array, weights: Array) -> Array:
+        """Return Σₙ weights[n, j] G(k, r[n]), as [j, *modes]."""
+        weights = interpolation(self._radii, r, STENCIL, even=True).T @ weights
+        if len(self.shape) == 1:
+            wrapped = np.zeros((weights.shape[1], self._samples))
+            for start in range(0, len(weights), self._samples):
+                part = slice(start, start + self._samples)
+                wrapped[:, self._wrap()[part]] += weights[part].T
+            sines = -fft.rfft(wrapped)[:, 1 : self._k.size].imag
+            return 2 * np.column_stack([self._radii @ weights, sines / self._k[1:]])
+        table = np.concatenate([block @ weights for _, block in self._blocks()])
+        return (self._to_modes @ table).T[:, self._copies].reshape(-1, *self.shape)
+
+    def overlap(self, weights: Array, r: Array) -> Array:
+        """Return Σₖ weights[*modes] G(k, r), for each r: the transpose of `combine`."""
+        if len(self.shape) == 1:
+            sines = fft.irfft(np.r_[0, -1j * weights[1:] / self._k[1:]], self._samples)
+            table = 2 * weights[0] * self._radii + self._samples * sines[self._wrap()]
+        else:
+            merged = np.bincount(self._copies, weights.ravel()) @ self._to_modes
+            table = sum(merged[rows] @ block for rows, block in self._blocks())
+        return interpolation(self._radii, r, STENCIL, even=True) @ table
+
+    def _wrap(self) -> np.ndarray:
+        return (np.arange(self._radii.size) - STENCIL // 2) % self._samples
+
+    def _blocks(self) -> Iterator[tuple[slice, Array]]:
+        """Yield the table G[wave, radius] a few rows at a time."""
+        r = self._radii
+        for start in range(0, self._waves.size, 64):
+            rows = slice(start, start + 64)
+            z = np.maximum(np.abs(self._waves[rows, None] * r), 1e-30)
+            if len(self.shape) == 2:
+                yield rows, 2 * np.pi * r**2 * special.j1(z) / z
+            else:
+                yield rows, 4 * np.pi * r**3 * special.spherical_jn(1, z) / z
+
+
+def _table(end: float, step: float) -> Array:
+    """Return multiples of `step` that overhang [0, end] by half a stencil on both sides."""
+    return step * np.arange(-STENCIL // 2, int(end / step) + STENCIL // 2 + 2)

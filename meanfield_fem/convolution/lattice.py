@@ -1,0 +1,161 @@
+"""Convolution of point masses on a lattice with radial kernels, through exact transforms.
+
+A kernel that is cut at its reach R has the potential Φ(x) = −∫₀ᴿ φ(r) 1[|x| < r] dr, a sum of
+balls. So Φ̂ is a sum of balls' transforms, and K̂ = ik Φ̂: only φ is ever evaluated.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property, reduce
+
+import numpy as np
+from scipy import fft
+
+from ..core.quadrature import gauss
+from ..core.types import Array, Kernel
+from .balls import BallTransform
+
+
+@dataclass(frozen=True)
+class Lattice:
+    """Evenly spaced points. A periodic axis has the period shape × spacing.
+
+    Masses that were spread to the lattice by B-splines of degree `spline_degree`, and fields that
+    will be gathered by them, are corrected for that smoothing.
+    """
+
+    shape: tuple[int, ...]
+    spacing: tuple[float, ...]
+    periodic: tuple[bool, ...]
+    spline_degree: int | None = None
+
+    @property
+    def dim(self) -> int:
+        return len(self.shape)
+
+    def padded(self, reach: float) -> tuple[int, ...]:
+        """Return an FFT shape, even along walled axes, in which `reach` does not wrap around."""
+        return tuple(
+            n if wraps else 2 * fft.next_fast_len(int(n + reach / h + 2) // 2 + 1, real=True)
+            for n, h, wraps in zip(self.shape, self.spacing, self.periodic, strict=True)
+        )
+
+    def wavenumbers(self, shape: tuple[int, ...]) -> list[Array]:
+        """Return k along each axis of a real FFT of that shape, ready to broadcast."""
+        axes = [2 * np.pi * fft.fftfreq(n, h) for n, h in zip(shape, self.spacing, strict=True)]
+        axes[-1] = np.abs(axes[-1][: shape[-1] // 2 + 1])
+        return list(np.meshgrid(*axes, indexing="ij", sparse=True))
+
+    def transform(self, masses: Array, shape: tuple[int, ...]) -> np.ndarray:
+        """Return the real FFT of masses[..., *lattice], padded with zeros to `shape`."""
+        spectrum = fft.rfft(masses, shape[-1])
+        for axis in range(-2, -self.dim - 1, -1):  # axis by axis, to skip the rows of zeros
+            spectrum = fft.fft(spectrum, shape[axis], axis, overwrite_x=True)
+        return spectrum
+
+    def restore(self, spectrum: np.ndarray, shape: tuple[int, ...]) -> Array:
+        """Invert `transform`, and drop the padding. The spectrum is overwritten."""
+        for axis in range(-self.dim, -1):
+            kept = (..., slice(self.shape[axis]), *[slice(None)] * (-axis - 1))
+            spectrum = fft.ifft(spectrum, axis=axis, overwrite_x=True)[kept]
+        return fft.irfft(spectrum, shape[-1])[..., : self.shape[-1]]
+
+
+class RadialSpectrum:
+    """The lattice's Fourier modes, padded so that balls of radius up to `reach` do not wrap."""
+
+    def __init__(self, lattice: Lattice, reach: float) -> None:
+        self.lattice = lattice
+        self.shape = lattice.padded(reach)
+        self.k = lattice.wavenumbers(self.shape)
+        period = self.shape[0] * lattice.spacing[0]
+        self.balls = BallTransform(np.sqrt(sum(k**2 for k in self.k)), reach, period)
+        self._factor: Array | float = 1 / np.prod(lattice.spacing)
+        if lattice.spline_degree is not None:
+            sincs = [
+                np.sinc(k * h / (2 * np.pi)) for k, h in zip(self.k, lattice.spacing, strict=True)
+            ]
+            self._factor /= reduce(np.multiply, sincs) ** (2 * lattice.spline_degree + 2)
+
+    def potentials(self, kernels: Kernel, breaks: Array) -> Array:
+        """Return the multipliers [kernel, *modes] of the potentials that vanish at breaks[-1]."""
+        r, weights = gauss(breaks, 8, longest=self.balls.panel)
+        values = np.reshape(kernels(r), (r.size, -1))
+        return -self.balls.combine(r, weights[:, None] * values) * self._factor
+
+    def power(self, masses: Array) -> Array:
+        """Return the sum over j of the power spectra of masses[j, *lattice]."""
+        power = np.zeros(self.balls.shape)
+        for block in np.array_split(masses, 1 + len(masses) * power.size // 2**18):
+            spectrum = self.lattice.transform(block, self.shape)
+            power += (spectrum.real**2 + spectrum.imag**2).sum(axis=0)
+        return power
+
+    def pairs_within(self, power: Array, r: Array) -> Array:
+        """Return C(r) = ∫∫ u(x) u(y) 1[|x − y| < r] dx dy, given the power spectrum of u."""
+        copies = np.full(power.shape[-1], 2.0)  # a real FFT holds half of the modes
+        copies[0] = 1
+        copies[-1] -= self.shape[-1] % 2 == 0
+        return self.balls.overlap(power * copies * self._factor / np.prod(self.shape), r)
+
+
+class Convolution:
+    """Kᵢ∗u and Φᵢ∗u on a lattice, for kernels that are zero beyond breaks[-1].
+
+    `kernels` maps r[n] to φ[n] or to φ[n, kernel], and is smooth between the `breaks`, which start
+    at 0. Along periodic axes every image within reach acts. Not collective.
+    """
+
+    def __init__(self, lattice: Lattice, kernels: Kernel, breaks: Array) -> None:
+        self.lattice = lattice
+        self._spectrum = RadialSpectrum(lattice, breaks[-1])
+        self._exact = self._spectrum.potentials(kernels, breaks)
+        self.size = len(self._exact)
+        # No two points are further apart along an axis than its extent, whatever the reach.
+        self._shape = tuple(
+            min(wide, lattice.padded(lattice.shape[a] * lattice.spacing[a])[a])
+            for a, wide in enumerate(self._spectrum.shape)
+        )
+
+    def forces(self, masses: Array) -> Array:
+        """Return Kᵢ∗u, as [j, kernel, dim, *lattice], for masses[j, *lattice]."""
+        spectra = 1j * self.lattice.transform(masses, self._shape)
+        multipliers = self._force_multipliers.reshape(-1, *spectra.shape[1:])
+        fields = self._apply(spectra, multipliers)
+        return fields.reshape(len(masses), self.size, self.lattice.dim, *self.lattice.shape)
+
+    def potentials(self, masses: Array) -> Array:
+        """Return Φᵢ∗u, as [j, kernel, *lattice]. Each Φᵢ vanishes at the reach."""
+        return self._apply(self.lattice.transform(masses, self._shape), self._potential_multipliers)
+
+    def _apply(self, spectra: np.ndarray, multipliers: Array) -> Array:
+        fields = np.empty((len(spectra), len(multipliers), *self.lattice.shape))
+        batch = max(1, 2**15 // multipliers[0].size)  # transforms that fit in the cache together
+        rows = max(1, batch // len(multipliers))
+        for j in range(0, len(spectra), rows):
+            for i in range(0, len(multipliers), batch):
+                product = spectra[j : j + rows, None] * multipliers[i : i + batch]
+                fields[j : j + rows, i : i + batch] = self.lattice.restore(product, self._shape)
+        return fields
+
+    @cached_property
+    def _force_multipliers(self) -> Array:
+        """Return K̂/i, which is real, as [kernel, dim, *modes]."""
+        # The highest mode of an even FFT has no sign, so it has no derivative.
+        slopes = [
+            np.where(np.isclose(np.abs(k) * h, np.pi, rtol=1e-12, atol=0), 0, k)
+            for k, h in zip(self._spectrum.k, self.lattice.spacing, strict=True)
+        ]
+        return np.array(
+            [[self._crop(1j * k * exact).imag for k in slopes] for exact in self._exact]
+        )
+
+    @cached_property
+    def _potential_multipliers(self) -> Array:
+        return np.array([self._crop(exact).real for exact in self._exact])
+
+    def _crop(self, multiplier: np.ndarray) -> np.ndarray:
+        """Carry a multiplier over to the smaller padding, by way of real space."""
+        if self._shape == self._spectrum.shape:
+            return multiplier
+        offsets = [np.r_[: (n + 1) // 2, -(n // 2) : 0] for n in self._shape]
+        return fft.rfftn(fft.irfftn(multiplier, self._spectrum.shape)[np.ix_(*offsets)])

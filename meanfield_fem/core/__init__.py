@@ -1,0 +1,1 @@
+"""Kernels, bases, data containers and normal equations, on NumPy and SciPy alone."""

@@ -1,0 +1,1 @@
+"""Everything that needs DOLFINx or PETSc: meshes, densities on them, the forward solver."""

@@ -1,0 +1,1 @@
+"""From data to normal equations, a file per loss."""

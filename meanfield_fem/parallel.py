@@ -1,0 +1,73 @@
+"""Sharing out work over MPI ranks, reductions, and raising one error on every rank."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+
+import numpy as np
+from mpi4py import MPI
+from threadpoolctl import ThreadpoolController
+
+type Comm = MPI.Intracomm
+
+SELF = MPI.COMM_SELF
+
+
+def world(comm: Comm | None = None) -> Comm:
+    """Return `comm`, or all ranks if it is None."""
+    return MPI.COMM_WORLD if comm is None else comm
+
+
+def share(count: int, comm: Comm) -> range:
+    """Return this rank's contiguous part of range(count)."""
+    return range(count * comm.rank // comm.size, count * (comm.rank + 1) // comm.size)
+
+
+def total(values: Any, comm: Comm) -> Any:
+    """Return the sum of an array or a number over the ranks. Collective."""
+    if comm.size == 1:
+        return values
+    summed = np.array(values, order="C")
+    comm.Allreduce(MPI.IN_PLACE, summed)
+    return summed[()]
+
+
+@contextmanager
+def together(comm: Comm) -> Iterator[None]:
+    """Raise on every rank the first exception that the block raises on any. Collective.
+
+    The block itself must not communicate, because a rank that fails skips the rest of it.
+    """
+    failure = None
+    try:
+        yield
+    except Exception as error:
+        failure = error
+    first = comm.allreduce(comm.size if failure is None else comm.rank, MPI.MIN)
+    if first < comm.size:
+        shared = comm.bcast(failure, root=first)
+        raise failure if failure is not None and comm.rank == first else shared
+
+
+def on_root[T](comm: Comm, work: Callable[[], T]) -> T:
+    """Run `work` on rank 0, and give its result or its exception to every rank. Collective."""
+    result: Any = None
+    with together(comm):
+        if comm.rank == 0:
+            result = work()
+    return result if comm.size == 1 else comm.bcast(result)
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """Keep BLAS on one thread: more cost 6–10× under mpirun, and slow small products anywhere."""
+    with _thread_pools().limit(limits=1, user_api="blas"):
+        yield
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    import scipy.linalg  # noqa: F401  (only libraries that are already loaded can be limited)
+
+    return ThreadpoolController()

@@ -1,5 +1,7 @@
 """Fixtures shared by all tests. Those marked `mpi` also run on several ranks together."""
 
+import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -10,6 +12,19 @@ from cases import DATA
 
 settings.register_profile("quick", derandomize=True, max_examples=20, deadline=None, database=None)
 settings.load_profile("quick")
+
+
+def abort_on_failure(report):
+    """End the whole MPI job at the first failure: the other ranks may be waiting for this one."""
+    world = MPI.COMM_WORLD
+    if report.failed and world.size > 1:
+        message = f"\nFAILED on rank {world.rank}: {report.nodeid}\n{report.longreprtext}"
+        print(message, file=sys.__stderr__, flush=True)
+        time.sleep(0.5)  # mpirun drops output that it has not forwarded yet
+        world.Abort(1)
+
+
+pytest_runtest_logreport = pytest_collectreport = abort_on_failure
 
 
 @pytest.fixture(scope="session")

@@ -1,0 +1,31 @@
+# Every target first makes or updates the environment in .conda/: see docs/install.md.
+
+BIN := .conda/bin
+MPIRUN := $(BIN)/mpirun -n 2
+
+export OMP_NUM_THREADS := 1
+export OPENBLAS_NUM_THREADS := 1
+export PYTHONNOUSERSITE := 1
+
+.PHONY: env demo lint test bench
+
+env:
+	@sh scripts/environment.sh
+
+demo: env
+	$(MPIRUN) $(BIN)/python demos/disk.py
+
+lint: env
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+test: lint
+	$(BIN)/python -m pytest
+	$(MPIRUN) $(BIN)/python -m pytest -m mpi -q -p no:cacheprovider
+
+bench: env
+	@set -e; for script in benchmarks/[!_]*.py; do \
+		echo "== $$script"; NUMBA_NUM_THREADS=1 $(BIN)/python $$script; \
+	done

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
+from cases import CASES
 
 import meanfield_fem as mf
-from cases import CASES
 
 R = np.linspace(0, 6, 601)
 

@@ -1,0 +1,29 @@
+"""`write`: data of any kind into the package's HDF5 format."""
+
+from pathlib import Path
+from typing import Any
+
+from ..core.errors import InputError
+from ..core.grid import GridDensity
+from ..parallel import Comm, world
+from .densities import write_grid, write_mesh
+from .files import PathLike
+
+
+def write(path: PathLike, data: Any, comm: Comm | None = None) -> None:
+    """Store a density for `read`, replacing any file at `path` atomically.
+
+    Collective over `comm`, or over the mesh's ranks for a mesh density.
+    """
+    if Path(path).suffix.lower() not in (".h5", ".hdf5"):
+        raise InputError(f"{path}: data are written as HDF5. End the name with .h5.")
+    if isinstance(data, GridDensity):
+        return write_grid(path, data, world(comm))
+    from ..fem.density import MeshDensity
+
+    if isinstance(data, MeshDensity):
+        return write_mesh(path, data, data.comm)
+    raise InputError(
+        f"write takes a GridDensity or a MeshDensity, but got a {type(data).__name__}. "
+        "Write experiments one to a file, and a fit with fit.save(path)."
+    )

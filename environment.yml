@@ -34,5 +34,6 @@ dependencies:
   - pytest
   - pytest-timeout
   - hypothesis
+  - vtk-base
   - ruff
   - mypy

@@ -5,10 +5,9 @@ import time
 from pathlib import Path
 
 import pytest
+from cases import DATA
 from hypothesis import settings
 from mpi4py import MPI
-
-from cases import DATA
 
 settings.register_profile("quick", derandomize=True, max_examples=20, deadline=None, database=None)
 settings.load_profile("quick")

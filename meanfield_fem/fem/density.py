@@ -1,0 +1,123 @@
+"""Snapshots of a density on a finite-element mesh."""
+
+from collections.abc import Iterator
+
+import dolfinx
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse, special
+
+from ..core.checks import finite, increasing, number
+from ..core.errors import InputError
+from ..core.types import Array, Kernel
+from ..parallel import together, total
+from .domain import Domain, Periodic
+from .interaction import Interaction
+from .quadrature import Quadrature
+
+
+class MeshDensity:
+    """u[time, dof] in a scalar Lagrange space, with each rank's own dofs and its ghosts.
+
+    `kernel` and `reach` are those of the solver that made it, if one did. Building one, and every
+    method but `function`, is collective.
+    """
+
+    def __init__(
+        self,
+        space: dolfinx.fem.FunctionSpace,
+        u: ArrayLike,
+        times: ArrayLike,
+        nu: float | None = None,
+        periodic: Periodic = False,
+        *,
+        kernel: Kernel | None = None,
+        reach: float | None = None,
+    ) -> None:
+        if not is_scalar_lagrange(space):
+            raise InputError('space must be scalar, as in functionspace(mesh, ("Lagrange", 2)).')
+        self.space, self.mesh = space, space.mesh
+        self.domain = Domain(self.mesh, periodic)
+        self.dim, self.periodic = self.domain.dim, self.domain.periodic
+        self.kernel, self.reach = kernel, reach
+        self.dofmap = space.dofmap.list[: self.domain.cells]
+        """The dofs [cell, node] of this rank's own cells."""
+        with together(self.mesh.comm):
+            self.times = increasing("times", times)
+            self.nu = None if nu is None else number("nu", nu)
+            self.u = finite("u", u)
+            dofs = space.dofmap.index_map
+            shape = (self.times.size, dofs.size_local + dofs.num_ghosts)
+            if self.u.shape != shape:
+                raise InputError(
+                    f"u must have shape {shape}, a row for each time and a column for each local "
+                    f"dof, ghosts included, but has shape {self.u.shape}."
+                )
+
+    def evaluate(self, points: ArrayLike, outside: float = np.nan) -> Array:
+        """Return u[time, n] at points[n, dim], on every rank.
+
+        Points wrap around periodic axes. Those within a twentieth of a cell of the mesh take the
+        value on its boundary, and those further out the value `outside`.
+        """
+        with together(self.mesh.comm):
+            x = finite("points", points)
+            x = x[:, None] if x.ndim == 1 and self.dim == 1 else x
+            if x.ndim != 2 or not self.dim <= x.shape[1] <= 3 or x[:, self.dim :].any():
+                raise InputError(f"points must have shape (n, {self.dim}), but has {x.shape}.")
+        held, cells, reference = self.domain.locate(x[:, : self.dim])
+        element = self.space.element.basix_element
+        basis = element.tabulate(0, reference.astype(element.dtype))[0, :, :, 0]
+        entries = (np.repeat(held, element.dim), self.dofmap[cells].ravel())
+        matrix = sparse.csr_array((basis.ravel(), entries), shape=(len(x), self.u.shape[1]))
+        values = total(np.array([matrix @ u for u in self.u]), self.mesh.comm)
+        values[:, total(np.bincount(held, minlength=len(x)), self.mesh.comm) == 0] = outside
+        return values
+
+    def function(self, k: int) -> dolfinx.fem.Function:
+        """Return a copy of the snapshot at times[k]."""
+        function = dolfinx.fem.Function(self.space, name="u")
+        function.x.array[:] = self.u[k]
+        return function
+
+    def mass(self) -> Array:
+        """Return ∫ u dx, as [time]."""
+        element = self.space.element.basix_element
+        rule = Quadrature(self.domain, element, element.degree + self.domain.volume_degree)
+        shares = rule.test_values(np.ones((1, rule.weights.size)))
+        weights = np.bincount(self.dofmap.ravel(), shares.ravel(), self.u.shape[1])
+        return total(self.u @ weights, self.mesh.comm)
+
+    def free_energy(self, kernel: Kernel | None = None, nu: float | None = None) -> Array:
+        """Return ν ∫ u log u + ½ ∫ u (Φ∗u), as [time]. It never rises along a solution.
+
+        Φ(r) = ∫₀ʳ φ, or ∫₁ʳ φ if φ is not integrable at 0: so φ = 1/r has Φ = log r.
+        """
+        kernel = self.kernel if kernel is None else kernel
+        nu = self.nu if nu is None else number("nu", nu)
+        if kernel is None or nu is None:
+            missing = "kernel" if kernel is None else "nu"
+            raise InputError(f"This density does not know its {missing}. Pass {missing}=.")
+        interaction = Interaction(self.domain, self.space.element.basix_element, kernel, self.reach)
+        weights = interaction.quadrature.weights
+        energies = [
+            (nu * special.xlogy(u.clip(0), u.clip(0)) + u * interaction.potentials(u) / 2) @ weights
+            for u in self._values(interaction.quadrature)
+        ]
+        gauge = interaction.far_potential() * self.mass() ** 2 / 2
+        return total(np.concatenate(energies), self.mesh.comm) + gauge
+
+    def _values(self, rule: Quadrature) -> Iterator[Array]:
+        """Yield u[j, point] for a few times at once, in the same chunks on every rank."""
+        chunk = max(1, 2**20 // total(rule.weights.size, self.mesh.comm))
+        for start in range(0, self.times.size, chunk):
+            yield rule.values(self.u[start : start + chunk, self.dofmap])
+
+
+def is_scalar_lagrange(space: object) -> bool:
+    """Tell whether `space` is a DOLFINx space of scalar Lagrange elements."""
+    return (
+        isinstance(space, dolfinx.fem.FunctionSpace)
+        and space.ufl_element().reference_value_shape == ()
+        and space.ufl_element().family_name == "P"
+    )

@@ -1,0 +1,83 @@
+"""K∗u and Φ∗u at the quadrature points of a mesh, in O(n log n)."""
+
+import basix
+import numpy as np
+
+from ..convolution.lattice import Convolution
+from ..convolution.scattered import faded
+from ..core.checks import kernel_values
+from ..core.errors import InputError
+from ..core.quadrature import adaptive_breaks, gauss
+from ..core.types import Array, Kernel
+from ..parallel import together
+from .domain import Domain
+from .quadrature import Quadrature, Transfer
+
+
+class Interaction:
+    """A kernel that acts on an element's functions, accurately enough to keep the element's order.
+
+    The lattice is as fine as the nodes, and the rule integrates the waves that the lattice
+    carries. So a singular kernel sees a density, not point masses. All calls are collective.
+    """
+
+    def __init__(
+        self,
+        domain: Domain,
+        element: basix.finite_element.FiniteElement,
+        kernel: Kernel,
+        reach: float | None = None,
+    ) -> None:
+        if not callable(kernel):
+            raise InputError(f"kernel must be a function φ(r), but is {kernel!r}.")
+        p, dim = element.degree, domain.dim
+        self.quadrature = Quadrature(domain, element, (4 * p + 5, 2 * p + 2, 2 * p + 1)[dim - 1])
+        spline_degree = max((7, 5, 3)[dim - 1], p + 1 - p % 2)
+        spacing = min(domain.typical_width() / p, domain.extent.max() / 16)
+        self.transfer = Transfer(self.quadrature, spacing, spline_degree)
+        lattice, reach = self.transfer.lattice, domain.reach(reach)
+        self.kernel = kernel
+        self._cut, end = (kernel, reach) if reach else faded(kernel, domain.diameter, lattice)
+        with together(domain.comm):
+            self.strength, self.power = _core(kernel, domain)
+            """φ ≈ strength × r^power near 0."""
+            self._breaks = adaptive_breaks(kernel, end)
+            self._convolution = Convolution(lattice, self._cut, self._breaks)
+
+    def forces(self, values: Array) -> Array:
+        """Return K∗u [j, dim, point], for u[j, point]."""
+        fields = self._convolution.forces(self.transfer.spread(values))
+        forces = self.transfer.gather(fields.reshape(-1, *fields.shape[3:]))
+        return forces.reshape(len(values), fields.shape[2], values.shape[1])
+
+    def potentials(self, values: Array) -> Array:
+        """Return Φ∗u [j, point], for u[j, point]. Φ vanishes at the reach, or beyond the domain."""
+        return self.transfer.gather(self._convolution.potentials(self.transfer.spread(values)))
+
+    def far_potential(self) -> float:
+        """Return what `potentials` leaves out of Φ = ∫₀ʳ φ, or of ∫₁ʳ φ if that is infinite."""
+        end = self._breaks[-1]
+        if self.power > -0.999:
+            r, weights = gauss(self._breaks, 8)
+            return float(weights @ kernel_values(self._cut, r))
+        # ∫₁ᵉ φ = ∫ₐᵉ φ − ∫ₐ¹ φ, from a point a below both.
+        start = min(1.0, end) / 2
+        ends = np.union1d(self._breaks, np.geomspace(start, max(1.0, end), 64))
+        r, weights = gauss(np.union1d(ends[ends >= start], 1.0), 8)
+        inner = kernel_values(self._cut, r) * (r < end) - kernel_values(self.kernel, r) * (r < 1)
+        return float(weights @ inner)
+
+
+def _core(kernel: Kernel, domain: Domain) -> tuple[float, float]:
+    """Return c and a such that φ ≈ c rᵃ near 0. A kernel that vanishes there has c = 0."""
+    r = domain.diameter * np.array([1e-9, 1e-8])
+    inner, outer = kernel_values(kernel, r)
+    if np.sign(inner) * np.sign(outer) <= 0:
+        return 0.0, 1.0
+    power = float(np.clip(np.log10(outer / inner), -10, 10))
+    if power < -domain.dim - 0.99:  # not even a principal value exists
+        raise InputError(
+            f"kernel grows like r^{power:.2g} towards 0, so K∗u is infinite in {domain.dim}D. "
+            "Soften it below some small distance."
+        )
+    return float(inner / r[0] ** power), power

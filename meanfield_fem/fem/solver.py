@@ -1,0 +1,144 @@
+"""The forward problem: ∂ₜu = νΔu + ∇·[u (K∗u)], with no flux through walls."""
+
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import dolfinx
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..core.checks import increasing, integer, number
+from ..core.errors import InputError, SolverError
+from ..core.quadrature import lagrange
+from ..core.types import Array, Kernel, Progress, silent
+from ..parallel import one_blas_thread, together, total
+from .blowup import BlowUp
+from .density import MeshDensity
+from .domain import Domain, Periodic, largest
+from .galerkin import Galerkin
+from .initial import Initial, sample
+from .positivity import Positivity
+from .stepper import Stepper
+from .viscosity import Viscosity
+
+RIPPLE = 1e-3  # of the peak: shallower dips are lifted in the snapshots, but left in the steps
+
+
+class ForwardSolver:
+    """Lagrange elements of any `degree`, with steps whose local error is `rtol` × the peak of u.
+
+    `periodic` is one flag, or one for each axis of a box. The kernel is cut at `reach`, which by
+    default is half the shortest period, or nowhere between walls. `positive=False` gives the plain
+    Galerkin solution, with its ripples. Building and solving are collective over the mesh's ranks.
+    """
+
+    def __init__(
+        self,
+        mesh: dolfinx.mesh.Mesh,
+        kernel: Kernel,
+        nu: float,
+        degree: int = 2,
+        rtol: float = 1e-6,
+        *,
+        periodic: Periodic = False,
+        reach: float | None = None,
+        petsc_options: Mapping[str, Any] | None = None,
+        positive: bool = True,
+    ) -> None:
+        self.nu, self.rtol = number("nu", nu), number("rtol", rtol, positive=True)
+        if not 1e-13 <= self.rtol < 1:
+            raise InputError(f"rtol must be from 1e-13 to below 1, but is {rtol}.")
+        self.mesh, self.kernel, self.reach, self.positive = mesh, kernel, reach, positive
+        self.petsc_options = dict(petsc_options or {})
+        degree = integer("degree", degree, 1)
+        with one_blas_thread():
+            self.galerkin = Galerkin(Domain(mesh, periodic), degree, kernel, reach)
+            self._positivity = Positivity(self.galerkin)
+            self._viscosity = Viscosity(self.galerkin, self.nu)
+        self.space = self.galerkin.space
+
+    def solve(self, initial: Initial, times: ArrayLike, progress: Progress = silent) -> MeshDensity:
+        """Return the density at `times`, given `initial(x)`, with x[3, n], at the first of them.
+
+        A blow-up or a failed step raises SolverError, whose `partial` has the snapshots until then.
+        """
+        with together(self.mesh.comm):
+            times = increasing("times", times)
+        dofs = self.space.dofmap.index_map
+        u = np.empty((times.size, dofs.size_local + dofs.num_ghosts))
+        done, reached = 0, 0.0
+        with one_blas_thread():
+            first = self._positivity.fit(*sample(initial, self.galerkin))
+            elapsed = times - times[0]
+            # The steps ignore the times asked for. A cubic through four of them gives a snapshot.
+            recent: deque[tuple[float, Array]] = deque(maxlen=4)
+
+            def record(until: float) -> None:
+                nonlocal done
+                stop = int(np.searchsorted(elapsed, until, side="right"))
+                if stop > done:
+                    known, states = map(np.array, zip(*recent, strict=True))
+                    for weights in lagrange(known[None], elapsed[done:stop]):
+                        u[done] = self._snapshot(weights @ states)
+                        done += 1
+
+            try:
+                for reached, state in self._steps(first, elapsed[-1]):
+                    recent.append((reached, state))
+                    if len(recent) == 4:
+                        record(recent[-2][0])
+                    progress("solving", reached / elapsed[-1] if reached else 0.0)
+            except SolverError as error:
+                record(reached)
+                raise SolverError(
+                    f"The solver stopped at t = {times[0] + reached:.6g}: {error}.",
+                    self._density(u[:done].copy(), times[:done]),
+                ) from None
+            record(np.inf)
+        return self._density(u, times)
+
+    def _steps(self, u: Array, duration: float) -> Iterator[tuple[float, Array]]:
+        """Yield the time since the start, and the state, at first and after each step."""
+        galerkin, comm = self.galerkin, self.mesh.comm
+        mass, peak = total(galerkin.volumes @ u, comm), largest(u, comm)
+        if self.positive:
+            u = self._positivity.lift(u, RIPPLE * peak)
+        t = 0.0
+        yield t, u
+        if duration == 0 or peak == 0:
+            return
+        blow_up = BlowUp(galerkin, self.nu, mass, peak)
+        forces = galerkin.drift(u[:, None])[1][0]
+        spacing = galerkin.domain.typical_width() / galerkin.element.degree
+        rate = largest(np.abs(forces), comm) / spacing + self.nu / spacing**2 + 10 / duration
+        with Stepper(galerkin, self.nu, self.rtol, self.petsc_options) as stepper:
+            stepper.start(u, duration, self.rtol ** (1 / 3) / rate)
+            while t < duration * (1 - 1e-14):
+                added, kinks = self._viscosity(u, forces, peak) if self.positive else (None, 0.0)
+                stepper.add_viscosity(added)
+                # Steps need not be far more accurate than the mesh is at an unresolved front.
+                before, (t, u) = t, stepper.step(u, max(self.rtol * peak, 1e-3 * kinks))
+                forces, now = stepper.forces, total(galerkin.volumes @ u, comm)
+                if not now > 0 or t - before < 1e-13 * t:
+                    raise SolverError("its steps shrank to nothing, as they do at a blow-up")
+                u *= mass / now  # an iterative solver conserves mass only to its tolerance
+                peak = largest(u, comm)
+                if cause := blow_up.diagnose(u, peak):
+                    raise SolverError(cause)
+                if self.positive:
+                    u = self._positivity.lift(u, RIPPLE * peak)
+                yield t, u
+
+    def _snapshot(self, u: Array) -> Array:
+        """Return the local dofs of a state, with its last dips lifted."""
+        if self.positive:
+            depth = min(max(self.rtol, 1e-8), RIPPLE) / 2
+            u = self._positivity.lift(u, depth * largest(u, self.mesh.comm))
+        return self.galerkin.unknowns.dofs(u[:, None])[0]
+
+    def _density(self, u: Array, times: Array) -> MeshDensity:
+        periodic = self.galerkin.domain.periodic
+        return MeshDensity(
+            self.space, u, times, self.nu, periodic, kernel=self.kernel, reach=self.reach
+        )

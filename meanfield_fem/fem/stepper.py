@@ -1,0 +1,151 @@
+"""Adaptive steps of the Galerkin equations by PETSc's TS."""
+
+from collections.abc import Mapping
+from itertools import count
+from typing import Any, Self
+
+import numpy as np
+from petsc4py import PETSc
+
+from ..core.checks import choice
+from ..core.errors import InputError, SolverError
+from ..core.types import Array
+from .galerkin import Galerkin
+
+# The other types ignore a mass matrix, or need the exact Jacobian.
+TYPES = ("rosw", "bdf", "beuler", "cn", "theta")
+_FAMILIES = ("ts_", "snes_", "ksp_", "pc_", "sub_", "mat_", "mg_", "redundant_")
+_instances = count()
+
+
+class Stepper:
+    """A run from `start` to `end`, as a context that frees PETSc's objects. Collective.
+
+    The Jacobian leaves out the drift, and so is sparse and symmetric. The default scheme, a
+    Rosenbrock-W method, keeps its third order with any Jacobian.
+    """
+
+    def __init__(
+        self, galerkin: Galerkin, nu: float, rtol: float, options: Mapping[str, Any]
+    ) -> None:
+        self._galerkin, self._nu = galerkin, nu
+        self._options = _options(galerkin, rtol, options)
+        self._prefix = f"meanfield{next(_instances)}_"
+        self._added: Array | None = None
+        self.forces = np.zeros(0)
+        """K∗u [dim, point] at the latest stage."""
+
+    def __enter__(self) -> Self:
+        rule = self._galerkin.quadrature
+        self._mass = self._galerkin.matrix(rule.mass)
+        self._diffusion = self._mass.duplicate()
+        self._diffusion.setValuesCOO(self._nu * rule.stiffness.ravel())
+        self._jacobian = self._mass.duplicate(copy=True)
+        self._state, self._residual = self._mass.createVecs()
+        self._ts = PETSc.TS().create(self._galerkin.domain.comm)
+        for key, value in self._options.items():
+            PETSc.Options(self._prefix).setValue(key, value)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for key in self._options:
+            PETSc.Options(self._prefix).delValue(key)
+        matrices = self._mass, self._diffusion, self._jacobian
+        for thing in (self._ts, self._state, self._residual, *matrices):
+            thing.destroy()
+
+    def start(self, u: Array, duration: float, step: float) -> None:
+        """Begin at time 0 with u[unknown], and with a first trial of `step`."""
+        ts = self._ts
+        ts.setOptionsPrefix(self._prefix)
+        ts.setIFunction(self._fill_residual, self._residual)
+        ts.setIJacobian(self._fill_jacobian, self._jacobian)
+        ts.setMaxTime(duration)
+        ts.setTimeStep(step)
+        ts.setStepLimits(1e-14 * step, duration)
+        ts.setExactFinalTime(PETSc.TS.ExactFinalTime.MATCHSTEP)
+        ts.setErrorIfStepFails(False)
+        self._state.array[:] = u
+        try:
+            ts.setFromOptions()
+            ts.setSolution(self._state)
+            ts.setUp()
+        except PETSc.Error as error:
+            raise InputError(f"PETSc rejects its options: {_cause(error)}") from None
+
+    def step(self, u: Array, tolerance: float) -> tuple[float, Array]:
+        """Step on from u[unknown], with a local error of `tolerance`. Return the time and state."""
+        ts = self._ts
+        self._state.array[:] = u
+        if not {"ts_atol", "ts_rtol"} & self._options.keys():
+            ts.setTolerances(rtol=0.0, atol=tolerance)
+        if ts.getStepNumber() >= ts.getMaxSteps():
+            raise SolverError(f"it took all of its {ts.getMaxSteps()} steps. Raise ts_max_steps")
+        try:
+            ts.monitor(ts.getStepNumber(), ts.getTime(), self._state)
+            ts.step()
+        except PETSc.Error as error:
+            raise SolverError(f"PETSc failed: {_cause(error)}") from None
+        if (reason := ts.getConvergedReason()) < 0:
+            names = {
+                code: name
+                for name, code in vars(PETSc.TS.ConvergedReason).items()
+                if code == reason
+            }
+            raise SolverError(
+                f"no step was accepted (PETSc: {names[reason]}). Check the kernel's scale, "
+                "rtol and the PETSc options"
+            )
+        return ts.getTime(), self._state.array_r.copy()
+
+    def add_viscosity(self, added: Array | None) -> None:
+        """Use ν + added[cell] from now on, or ν alone. All ranks pass None, or none does."""
+        if added is not None or self._added is not None:
+            nu = self._nu if added is None else (self._nu + added)[:, None, None]
+            self._diffusion.setValuesCOO((nu * self._galerkin.quadrature.stiffness).ravel())
+        self._added = added
+
+    def _fill_residual(
+        self, ts: PETSc.TS, t: float, u: PETSc.Vec, rate: PETSc.Vec, out: PETSc.Vec
+    ) -> None:
+        drift, forces = self._galerkin.drift(u.array_r[:, None])
+        self.forces = forces[0]
+        out.array_w[:] = drift[:, 0]
+        self._mass.multAdd(rate, out, out)
+        self._diffusion.multAdd(u, out, out)
+
+    def _fill_jacobian(
+        self, ts: PETSc.TS, t: float, u: PETSc.Vec, rate: PETSc.Vec, shift: float, *_: PETSc.Mat
+    ) -> None:
+        same = PETSc.Mat.Structure.SAME_NONZERO_PATTERN
+        self._diffusion.copy(self._jacobian, same)
+        self._jacobian.axpy(shift, self._mass, same)
+
+
+def _options(galerkin: Galerkin, rtol: float, given: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the defaults, overridden by PETSc's global options and then by those given."""
+    chosen = {k: v for k, v in PETSc.Options().getAll().items() if k.startswith(_FAMILIES)}
+    chosen |= {key.lstrip("-"): value for key, value in given.items()}
+    choice("ts_type", chosen.get("ts_type", "rosw"), TYPES)
+    defaults: dict[str, Any] = {
+        "ts_type": "rosw",
+        "ts_adapt_type": "basic",
+        "ts_adapt_wnormtype": "infinity",
+        "ts_max_steps": 10**6,
+        "ts_max_step_rejections": 40,
+        "ts_max_snes_failures": 40,
+        "ksp_rtol": min(1e-6, max(100 * rtol, 1e-9)) / 10,
+    }
+    serial = galerkin.domain.comm.size == 1
+    if "pc_type" in chosen:
+        pass
+    elif galerkin.domain.dim == 1:
+        defaults |= {"ksp_type": "preonly", "pc_type": "lu" if serial else "redundant"}
+    else:  # steps are short, so the mass matrix dominates and a few iterations do
+        defaults |= {"ksp_type": "cg", "pc_type": "sor"}
+    return defaults | chosen
+
+
+def _cause(error: PETSc.Error) -> str:
+    """Return PETSc's message without its call stack."""
+    return " ".join(line.partition("] ")[2] for line in str(error).splitlines()[-2:]).rstrip(".")

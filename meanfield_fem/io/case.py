@@ -67,7 +67,7 @@ class MeshTable(Table):
     z: _Range | None = None
     cells: Annotated[list[PositiveInt], _one_or_list] = []
     simplices: bool = False
-    periodic: bool = False
+    periodic: bool | list[bool] = False
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

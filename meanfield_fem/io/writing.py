@@ -22,7 +22,7 @@ def write(path: PathLike, data: Any, comm: Comm | None = None) -> None:
     from ..fem.density import MeshDensity
 
     if isinstance(data, MeshDensity):
-        return write_mesh(path, data, data.comm)
+        return write_mesh(path, data, data.mesh.comm)
     raise InputError(
         f"write takes a GridDensity or a MeshDensity, but got a {type(data).__name__}. "
         "Write experiments one to a file, and a fit with fit.save(path)."

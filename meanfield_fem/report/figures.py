@@ -37,8 +37,8 @@ def kernel_figure(fit: "Fit", ax: Axes | None = None, truth: Kernel | None = Non
         r, shade, transform=height, color=_SAND, alpha=0.5, lw=0, label="ρ, scaled", zorder=0
     )
     if not known.all():
-        style = {"facecolor": "none", "edgecolor": _GREY, "hatch": "///", "alpha": 0.4, "lw": 0}
-        ax.fill_between(r, 1, where=~known, transform=height, label="not identifiable", **style)
+        hatched = ax.fill_between(r, 1, where=~known, transform=height, label="not identifiable")
+        hatched.set(facecolor="none", edgecolor=_GREY, hatch="///", alpha=0.4, linewidth=0)
     ax.axhline(0, color=_GREY, lw=0.6)
     ax.fill_between(r, lower, upper, color=_BLUE, alpha=0.22, lw=0, label="95% band")
     ax.plot(r, phi, color=_BLUE, lw=1.8, label="learned φ")
@@ -57,6 +57,6 @@ def kernel_figure(fit: "Fit", ax: Axes | None = None, truth: Kernel | None = Non
 
 
 def _limits(values: Array) -> tuple[float, float]:
-    low, high = min(values.min(), 0.0), max(values.max(), 0.0)
+    low, high = values.min(initial=0.0), values.max(initial=0.0)
     margin = 0.08 * (high - low) or 1.0
     return low - margin, high + margin

@@ -3,6 +3,7 @@
 BIN := .conda/bin
 MPIRUN := $(BIN)/mpirun -n 2
 
+export PATH := $(CURDIR)/$(BIN):$(PATH)
 export OMP_NUM_THREADS := 1
 export OPENBLAS_NUM_THREADS := 1
 export PYTHONNOUSERSITE := 1

@@ -7,9 +7,18 @@ prefix=$PWD/.conda
 records=$prefix/.made-from
 tools=$PWD/.micromamba
 
+# Versions of conda and mamba disagree on what an environment file means, so they only fetch
+# micromamba.
 fetch_micromamba() {
-    echo "Found no micromamba, mamba or conda: fetching micromamba through py-rattler."
-    rm -rf "$tools/rattler" "$tools/env"
+    for manager in mamba conda "${CONDA_EXE:-}"; do
+        rm -rf "$tools/env"
+        if command -v "$manager" >/dev/null && "$manager" create --yes --quiet \
+            --prefix "$tools/env" --override-channels --channel conda-forge micromamba; then
+            return
+        fi
+    done
+    echo "Fetching micromamba through py-rattler."
+    rm -rf "$tools/env" "$tools/rattler"
     if python3 -m pip --version >/dev/null 2>&1; then
         pip_python=python3
     elif python3 -m venv "$tools/venv"; then
@@ -22,25 +31,17 @@ fetch_micromamba() {
     PYTHONPATH=$tools/rattler python3 scripts/fetch_micromamba.py "$tools/env"
 }
 
-find_manager() {
-    for manager in micromamba "${MAMBA_EXE:-}" mamba conda "${CONDA_EXE:-}" \
-        "$tools/env/bin/micromamba"; do
-        if "$manager" --version >/dev/null 2>&1; then return; fi
-    done
-    fetch_micromamba
-}
-
 install_dependencies() {
-    find_manager
-    export CONDA_ALWAYS_YES=true MAMBA_ALWAYS_YES=true
-    if [ ! -e "$prefix" ]; then
-        touch "$tools/unfinished"
-        "$manager" env create --prefix "$prefix" --file environment.yml
-        rm "$tools/unfinished"
-    elif [ "${manager##*/}" = micromamba ]; then
-        "$manager" install --prefix "$prefix" --file environment.yml
+    if ! micromamba=$(command -v micromamba); then
+        micromamba=$tools/env/bin/micromamba
+        "$micromamba" --version >/dev/null 2>&1 || fetch_micromamba
+    fi
+    if [ -d "$prefix/conda-meta" ]; then
+        "$micromamba" install --yes --prefix "$prefix" --file environment.yml
     else
-        "$manager" env update --prefix "$prefix" --file environment.yml
+        touch "$tools/unfinished"
+        "$micromamba" create --yes --prefix "$prefix" --file environment.yml
+        rm "$tools/unfinished"
     fi
 }
 

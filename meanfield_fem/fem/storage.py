@@ -4,8 +4,9 @@
     u[time, dof], dofs[cell, dof]       the snapshots, likewise
     times[time]
 
-The attributes name the cell and both Lagrange elements, and give `nu` and `periodic`. A cell keeps
-the order of its nodes under any partition, so `dofs` matches the stored values to a new numbering.
+The attributes name the cell and both Lagrange elements, and give `periodic`, `nu` and `reach`. The
+kernel, being code, is not stored. A cell keeps the order of its nodes under any partition, so
+`dofs` matches the stored values to a new numbering.
 """
 
 from typing import Any
@@ -22,18 +23,18 @@ from .density import MeshDensity
 from .partition import distribute, fetcher, gather, gather_cells
 
 _VALUES_AT_ONCE = 2**22
+_OPTIONAL = ("nu", "reach")
 
 
 def write_density(group: h5py.Group | None, density: MeshDensity) -> None:
     """Store `density` in rank 0's `group`; the others pass None. Collective."""
     mesh, dofmap = density.mesh, density.space.dofmap
     comm, geometry = mesh.comm, mesh.geometry
-    cell_count = mesh.topology.index_map(mesh.topology.dim).size_local
     node_count = geometry.index_map().size_local
     cells = gather_cells(mesh, geometry.dofmaps[0], geometry.index_map())
     dofs = gather_cells(mesh, dofmap.list, dofmap.index_map)
     x = gather(geometry.x[:node_count, : geometry.dim], comm)
-    cell_origin = gather(mesh.topology.original_cell_index[:cell_count], comm)
+    cell_origin = gather(_origins(mesh), comm)
     node_origin = gather(geometry.input_global_indices[:node_count], comm)
     size = dofmap.index_map.size_global
     with together(comm):
@@ -70,7 +71,8 @@ def read_density(group: h5py.Group, comm: Comm) -> MeshDensity:
         dofs = _indices(group["dofs"], cell_count, element.dim, size, comm)
         if len(stored) != len(times):
             raise InputError(f"u has {len(stored)} snapshots for {len(times)} times.")
-        nu, periodic = attributes.get("nu"), bool(attributes["periodic"])
+        periodic = attributes["periodic"].tolist()
+        known = {name: float(attributes[name]) for name in _OPTIONAL if name in attributes}
 
     mesh = distribute(comm, cells, x, shape)
     space = dolfinx.fem.functionspace(mesh, element)
@@ -83,13 +85,21 @@ def read_density(group: h5py.Group, comm: Comm) -> MeshDensity:
         with together(comm):
             part = stored[rows, _slice(size, comm)]
         u[rows] = fetch(part.T).T
-    return MeshDensity(space, u, times, nu=nu, periodic=periodic)
+    return MeshDensity(space, u, times, known.get("nu"), periodic, reach=known.get("reach"))
+
+
+def _origins(mesh: dolfinx.mesh.Mesh) -> Any:
+    """Return the places that this rank's cells had in the mesh's input."""
+    owned = mesh.topology.index_map(mesh.topology.dim)
+    try:
+        return mesh.topology.original_cell_index[: owned.size_local]
+    except RuntimeError:  # a submesh has no input
+        return np.arange(*owned.local_range)
 
 
 def _attributes(density: MeshDensity) -> dict[str, Any]:
     attributes = {"cell": density.mesh.basix_cell().name, "periodic": density.periodic}
-    if density.nu is not None:
-        attributes["nu"] = density.nu
+    attributes |= {name: v for name in _OPTIONAL if (v := getattr(density, name)) is not None}
     geometry, space = density.mesh.geometry.cmaps[0], density.space.element.basix_element
     return attributes | {
         "geometry_degree": geometry.degree,

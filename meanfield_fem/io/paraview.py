@@ -81,7 +81,7 @@ def _on_mesh(density: "MeshDensity") -> _Piece:
     space = dolfinx.fem.functionspace(mesh, nodal)
     index_map = space.dofmap.index_map
     cells, cell_types, points = dolfinx.plot.vtk_mesh(space)  # type: ignore[arg-type]
-    basis = element.tabulate(0, nodal.basix_element.points)[0, :, :, 0]
+    basis = np.asarray(element.tabulate(0, nodal.basix_element.points))[0, :, :, 0]
 
     def snapshot(k: int) -> Any:
         values = np.empty(len(points))

@@ -50,7 +50,7 @@ def test_a_density_comes_back_exactly_on_any_ranks(
         assert back.space.ufl_element() == density.space.ufl_element()
         assert by_cell(back) == by_cell(density)
         assert np.array_equal(back.times, TIMES)
-        assert (back.nu, back.periodic) == (None, False)
+        assert (back.nu, back.reach, any(back.periodic)) == (None, None, False)
 
 
 def test_the_same_function_comes_back_from_batches_of_one_snapshot(shared_tmp, monkeypatch):
@@ -65,10 +65,21 @@ def test_the_same_function_comes_back_from_batches_of_one_snapshot(shared_tmp, m
         x, y, _ = space.tabulate_dof_coordinates().T
         return np.outer(1 + TIMES, 2 + np.cos(2 * np.pi * x) * np.sin(2 * np.pi * y))
 
-    write(shared_tmp / "u.h5", MeshDensity(space, exact(space), TIMES, nu=0.0, periodic=True))
+    write(
+        shared_tmp / "u.h5", MeshDensity(space, exact(space), TIMES, 0.0, (True, False), reach=0.3)
+    )
     back = read(shared_tmp / "u.h5", WORLD)
     assert back.u == pytest.approx(exact(back.space), abs=1e-12)
-    assert (back.nu, back.periodic) == (0.0, True)
+    assert (back.nu, back.periodic, back.reach) == (0.0, (True, False), 0.3)
+
+
+def test_a_density_on_a_submesh_comes_back(shared_tmp):
+    square = dolfinx.mesh.create_unit_square(WORLD, 4, 4)
+    left = dolfinx.mesh.locate_entities(square, 2, lambda x: x[0] < 0.6)
+    space = dolfinx.fem.functionspace(dolfinx.mesh.create_submesh(square, 2, left)[0], ("P", 2))
+    write(shared_tmp / "u.h5", MeshDensity(space, [space.tabulate_dof_coordinates()[:, 1]], [0]))
+    back = read(shared_tmp / "u.h5", WORLD)
+    assert back.u[0] == pytest.approx(back.space.tabulate_dof_coordinates()[:, 1])
 
 
 def test_a_bad_index_in_one_ranks_slice_is_refused_on_all(shared_tmp):

@@ -1,0 +1,118 @@
+"""A grid density at its own points, which are also the lattice of its convolutions."""
+
+from collections.abc import Sequence
+from functools import reduce
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from ..core.grid import GridDensity, is_even
+from ..core.quadrature import interpolation, lagrange, sample_weights
+from ..core.types import Array
+from ..parallel import SELF
+from .lattice import Lattice
+
+
+class GridSampling:
+    """The `Sampling` of a `GridDensity`. Each snapshot is whole on the rank that reads it.
+
+    Uneven axes are interpolated to even ones, at most four times finer.
+    """
+
+    comm = SELF
+
+    def __init__(self, density: GridDensity) -> None:
+        self._density, self.times = density, density.times
+        self.axes = [_even_axis(x) for x in density.axes]
+        self._resampling = [
+            None if is_even(x) else interpolation(x, even, 6)
+            for x, even in zip(density.axes, self.axes, strict=True)
+        ]
+        spacing = tuple(float(x[1] - x[0]) for x in self.axes)
+        shape = tuple(x.size for x in self.axes)
+        self.lattice = Lattice(shape, spacing, (density.periodic,) * density.dim)
+        self.resolution = min(float(np.median(np.diff(x))) for x in density.axes)
+        self._derivatives = [
+            _derivative(n, density.periodic) / h for n, h in zip(shape, spacing, strict=True)
+        ]
+        extents = np.multiply(shape, spacing)
+        if density.periodic:
+            self.margin = 0.0
+            self.diameter = float(extents.min() / 2)
+            self.weights = np.full(np.prod(shape), np.prod(spacing))
+        else:
+            self.margin = self._margin()
+            self.diameter = float(np.linalg.norm(extents + np.multiply(2, spacing)))
+            self.weights = self._weights(self.margin)
+
+    @property
+    def points(self) -> Array:
+        return np.stack(np.meshgrid(*self.axes, indexing="ij"), -1).reshape(self.weights.size, -1)
+
+    def snapshots(self, start: int, stop: int) -> Array:
+        return along_axes(self._resampling, self._density.snapshots(start, stop))
+
+    def values(self, coefficients: Array) -> Array:
+        return self.gather(coefficients)
+
+    def gradients(self, coefficients: Array) -> Array:
+        u = coefficients.reshape(-1, *self.lattice.shape)
+        slopes = [along_axes([*[None] * a, d], u) for a, d in enumerate(self._derivatives)]
+        return np.stack(slopes, axis=1)
+
+    def spread(self, coefficients: Array) -> Array:
+        return (coefficients * self.weights).reshape(-1, *self.lattice.shape)
+
+    def gather(self, fields: Array) -> Array:
+        return fields.reshape(len(fields), -1)
+
+    def _weights(self, margin: float) -> Array:
+        rules = [sample_weights(x, margin * (x[1] - x[0])) for x in self.axes]
+        return reduce(np.multiply.outer, rules).ravel()
+
+    def _margin(self) -> float:
+        """Return how many cells beyond the outermost points the walls stand: none, or a half.
+
+        Nodal values end at the walls and cell centres do not. Only the right one conserves mass.
+        """
+        picks = np.unique(np.linspace(0, self.times.size - 1, 5).astype(int))
+        u = np.concatenate([self.snapshots(k, k + 1) for k in picks])
+        nodal, centred = (u @ self._weights(margin) for margin in (0.0, 0.5))
+        return 0.5 if np.ptp(nodal) > 2 * np.ptp(centred) + 1e-7 * abs(nodal[0]) else 0.0
+
+
+def along_axes(matrices: Sequence[Any], u: Array) -> Array:
+    """Apply matrices[a], unless it is None, along axis a of u[j, *grid]. Return [j, point]."""
+    for axis, matrix in enumerate(matrices, start=1):
+        if matrix is not None:
+            moved = np.moveaxis(u, axis, 0)
+            product = matrix @ moved.reshape(len(moved), -1)
+            u = np.moveaxis(product.reshape(-1, *moved.shape[1:]), 0, axis)
+    return u.reshape(len(u), -1)
+
+
+def _even_axis(x: Array) -> Array:
+    count = x.size if is_even(x) else min(4 * x.size, int(np.ptp(x) / np.diff(x).min()) + 2)
+    return np.linspace(x[0], x[-1], count)
+
+
+def _derivative(size: int, periodic: bool) -> sparse.csr_array:
+    """Return differences on a unit grid: central and of order 16, falling to 6 at a wall."""
+    rows = np.arange(size)
+    to_wall = np.full(size, 8) if periodic else np.minimum(rows, rows[::-1])
+    widths = (
+        2 * to_wall.clip(3, 8) + 1 if periodic else np.minimum(2 * to_wall.clip(3, 8) + 1, size)
+    )
+    matrix = sparse.csr_array((size, size))
+    for width in np.unique(widths):
+        at = rows[widths == width]
+        first = at - width // 2 if periodic else (at - width // 2).clip(0, size - width)
+        stencil = np.arange(width)
+        # A complex step differentiates the interpolating polynomial exactly.
+        weights = lagrange(stencil[None], at - first + 1e-30j).imag * 1e30
+        columns = (first[:, None] + stencil) % size
+        matrix += sparse.csr_array(
+            (weights.ravel(), (at.repeat(width), columns.ravel())), (size, size)
+        )
+    return matrix

@@ -1,0 +1,131 @@
+"""Gaussian-process priors on φ, and the family of them that the evidence chooses from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import linalg
+
+from ..core import checks
+from ..core.equations import Unknown
+from ..core.errors import InputError
+from ..core.types import Array
+from .penalties import Candidate, check_strength
+
+# Matérn correlations are a polynomial in z = √(2ν) d, times e^(−z).
+_POLYNOMIALS = {0.5: [1.0], 1.5: [1.0, 1.0], 2.5: [1 / 3, 1.0, 1.0]}
+
+
+@dataclass(frozen=True)
+class Prior:
+    """φ(r) = r^power · f(r), where f is a Matérn process with correlation length `length`.
+
+    `smoothness` is 0.5, 1.5, 2.5, or infinity for a Gaussian correlation. An `odd` f is the odd part
+    of a process on the whole line, so K is as smooth through 0 as elsewhere. With a `core`, f is a
+    process in arcsinh(r/core), and the power is that of √(r² + core²), which suits kernels that are
+    steep at short range. With a `decay`, φ fades beyond that distance. `log_odds` is the log of the
+    prior's weight in a family.
+    """
+
+    length: float
+    smoothness: float = 2.5
+    power: float = 0.0
+    odd: bool = False
+    core: float | None = None
+    decay: float | None = None
+    log_odds: float = 0.0
+
+    def __post_init__(self) -> None:
+        checks.number("length", self.length, positive=True)
+        if self.smoothness not in (*_POLYNOMIALS, np.inf):
+            raise InputError(f"smoothness is {self.smoothness}. Choose 0.5, 1.5, 2.5 or math.inf.")
+
+    def factor(self, r: Array) -> Array:
+        """Return L, shape (r.size, rank), such that φ(r) has the covariance L Lᵀ."""
+        x = (r if self.core is None else np.arcsinh(r / self.core)) / self.length
+        correlation = self._correlation(np.abs(x[:, None] - x))
+        if self.odd:
+            correlation -= self._correlation(x[:, None] + x)
+        factor, order, rank, _ = linalg.lapack.dpstrf(correlation, 1e-14, lower=True)
+        softened = np.hypot(r, self.core or 0)
+        envelope = (softened / softened.max()) ** self.power
+        if self.decay is not None:
+            envelope /= 1 + (r / self.decay) ** 6
+        return envelope[:, None] * np.tril(factor[:, :rank])[np.argsort(order)]
+
+    def _correlation(self, distance: Array) -> Array:
+        if self.smoothness == np.inf:
+            return np.exp(-np.minimum(distance**2 / 2, 50))
+        z = np.minimum(np.sqrt(2 * self.smoothness) * distance, 60)
+        return np.polyval(_POLYNOMIALS[self.smoothness], z) * np.exp(-z)
+
+    def __str__(self) -> str:
+        kind = "Gaussian" if self.smoothness == np.inf else f"Matérn {self.smoothness:g}"
+        words = [f"{kind} prior of length {self.length:.3g}"]
+        words += ["odd"] * self.odd + [f"times r^{self.power:g}"] * (self.power != 0)
+        words += [f"with a core of {self.core:.3g}"] if self.core is not None else []
+        words += [f"fading beyond {self.decay:.3g}"] if self.decay is not None else []
+        return ", ".join(words)
+
+
+@dataclass(frozen=True)
+class GaussianProcess:
+    """The average over `priors` and their amplitudes, weighted by the evidence.
+
+    By default the priors are a family scaled to the distances in the data. A `strength` given as a
+    number or as `"lcurve"` fixes the amplitude instead.
+    """
+
+    priors: Sequence[Prior] | None = None
+    strength: float | str = "evidence"
+
+    def __post_init__(self) -> None:
+        check_strength(self.strength)
+        if self.priors is not None and not self.priors:
+            raise InputError("priors is empty. List at least one Prior, or leave it out.")
+
+    def candidates(self, unknown: Unknown, A: Array) -> list[Candidate]:
+        r, projection = unknown.basis.projection
+        priors = self.priors or family(unknown)
+        return [Candidate(str(p), projection @ p.factor(r), p.log_odds) for p in priors]
+
+
+def family(unknown: Unknown) -> list[Prior]:
+    """Return priors from rough to analytic and from short to long, that grow, fade or have a core.
+
+    The data are nearly blind close to r = 0, so the evidence cannot punish a prior for being wild
+    there. Those that let φ(0) differ from 0, and still more those with a steep core, therefore
+    start at low odds.
+    """
+    typical = float(unknown.exploration.quantile(0.68))
+    finest = unknown.resolution or typical / 30
+    lengths = {
+        0.5: [4],
+        1.5: [0.5, 2, 8],
+        2.5: [0.25, 0.5, 1, 2, 8],
+        np.inf: list(2 ** np.arange(-3, 2.1, 0.5)),
+    }
+    priors = [
+        Prior(typical * length, smoothness, power, odd, log_odds=odds)
+        for smoothness in lengths
+        for length in lengths[smoothness]
+        for power, odd, odds in [(0, True, 0), (1, False, 0), (0, False, -4)]
+    ]
+    lengths = {0.5: [2], 1.5: [0.5, 2], 2.5: [0.25, 1], np.inf: [0.25, 0.5, 1]}
+    priors += [
+        Prior(typical * length, smoothness, odd=True, decay=typical * decay)
+        for smoothness in lengths
+        for length in lengths[smoothness]
+        for decay in (1, 2)
+    ]
+    for length, smoothness in [(1, 2.5), (3, 2.5), (1, np.inf), (2, np.inf)]:
+        priors += [
+            Prior(length, smoothness, odd=odd, core=0.3 * typical, log_odds=odds)
+            for odd, odds in [(True, 0), (False, -4)]
+        ]
+        priors += [
+            Prior(length, smoothness, power, odd=True, core=finest * core, log_odds=-10)
+            for power in (-1, -2)
+            for core in (0.5, 1, 2)
+        ]
+    return priors

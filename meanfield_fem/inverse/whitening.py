@@ -1,0 +1,50 @@
+"""Normal equations as a regression y = J c + white noise."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import linalg
+
+from ..core.equations import NormalEquations
+from ..core.errors import InputError
+from ..core.types import Array
+
+
+@dataclass(frozen=True)
+class Regression:
+    """y = J c + noise. Without regularization, the loss is `unit` × |y − J c|² + const."""
+
+    J: Array
+    y: Array
+    unit: float
+
+    @classmethod
+    def of(cls, equations: NormalEquations) -> "Regression":
+        """Whiten by the covariance of b, leaving out the directions that hold only round-off."""
+        covariance = equations.covariance
+        if not (np.isfinite(equations.A).all() and np.isfinite(equations.b).all()):
+            raise InputError("The normal equations are not finite. Rescale the data or the basis.")
+        if not np.diag(covariance).max() > 0:
+            raise InputError("The data say nothing about this basis. Check its reach.")
+        norms = np.sqrt(np.abs(np.diag(covariance)))
+        scale = np.divide(1, norms, out=np.zeros_like(norms), where=norms > 0)
+        variances, directions = linalg.eigh(scale[:, None] * covariance * scale)
+        kept = variances > max(1e-12 * variances[-1], -10 * variances[0])
+        whiten = directions[:, kept].T * scale / np.sqrt(variances[kept])[:, None]
+        unit = np.trace(covariance) / np.trace(equations.A)
+        return cls(whiten @ equations.A, whiten @ equations.b, float(unit))
+
+    def marginal(self, columns: slice, others: Array, free: Array) -> tuple[Array, Array]:
+        """Return J and y for the given columns alone, with the noise white again.
+
+        The rest is integrated out: `others` z, with z as large as the noise, and `free` z, with a
+        flat prior on z.
+        """
+        system = np.column_stack([self.J[:, columns], self.y, free])
+        if others.size:
+            directions, sizes, _ = linalg.svd(others, full_matrices=True)
+            sizes = np.pad(sizes, (0, len(others) - sizes.size))
+            system = directions.T @ system / np.hypot(1, sizes)[:, None]
+        if count := free.shape[1]:
+            system = linalg.qr(system[:, -count:])[0][:, count:].T @ system[:, :-count]
+        return system[:, :-1], system[:, -1]

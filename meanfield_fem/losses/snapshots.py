@@ -1,0 +1,105 @@
+"""Snapshots in chunks, shared over the ranks and compressed in time."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import linalg
+
+from .. import parallel
+from ..convolution.grid import GridSampling
+from ..convolution.sampling import Sampling
+from ..core.errors import InputError
+from ..core.grid import GridDensity
+from ..core.quadrature import sample_weights
+from ..core.types import Array
+
+CHUNK_SNAPSHOTS = 128
+CHUNK_VALUES = 2**24  # 128 MB of snapshots
+FIELD_VALUES = 2**27  # 1 GB of convolutions
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """Consecutive snapshots ≈ amplitudes[time, mode] @ modes[mode, coefficient]."""
+
+    indices: range
+    weights: Array
+    """Their weights in the mean over time."""
+    snapshots: Array
+    amplitudes: Array
+    modes: Array
+
+
+class Series:
+    """One experiment's snapshots. Collective over `comm`.
+
+    A mesh is already shared out in space, so all its ranks take every chunk together. A grid's
+    chunks are dealt out over `across`. They do not depend on the number of ranks, and so neither
+    do the results.
+    """
+
+    def __init__(self, density: Any, comm: parallel.Comm | None = None) -> None:
+
+        self.sampling: Sampling
+        if isinstance(density, GridDensity):
+            self.comm = self.across = parallel.world(comm)
+            with parallel.together(self.comm):
+                self.sampling = GridSampling(density)
+        elif type(density).__name__ == "MeshDensity":  # told by name, to spare importing DOLFINx
+            from ..fem.sampling import MeshSampling
+
+            self.sampling = MeshSampling(density)
+            self.comm, self.across = self.sampling.comm, parallel.SELF
+        else:
+            raise InputError(
+                f"Cannot learn from a {type(density).__name__}. Wrap arrays in "
+                "mf.GridDensity(u, axes, times), or open a file with mf.read(path)."
+            )
+        self.density, self.nu, self.times = density, density.nu, self.sampling.times
+        if self.times.size < 2:
+            raise InputError("One snapshot shows no motion. Give at least two.")
+        self.duration = float(self.times[-1] - self.times[0])
+
+    @cached_property
+    def weights(self) -> Array:
+        """The weights of the mean over time."""
+        return sample_weights(self.times) / self.duration
+
+    def chunks(self, fields: int = 1) -> Iterator[Chunk]:
+        """Yield this rank's chunks, each small enough to hold that many `fields` for every mode.
+
+        Call it inside `parallel.together(self.across)`.
+        """
+        points = max(self.sampling.comm.allgather(self.sampling.weights.size))
+        length = np.clip(CHUNK_VALUES // points, 8, CHUNK_SNAPSHOTS)
+        count = -(-self.times.size // length)
+        edges = np.arange(count + 1) * self.times.size // count
+        for k in parallel.share(count, self.across):
+            start, stop = edges[k : k + 2]
+            with parallel.together(self.sampling.comm):
+                snapshots = self.sampling.snapshots(start, stop)
+            yield from self._split(range(start, stop), snapshots, FIELD_VALUES // (points * fields))
+
+    def _split(self, indices: range, snapshots: Array, most: int) -> Iterator[Chunk]:
+        amplitudes, modes = self._compress(snapshots)
+        if len(modes) <= max(most, 1):
+            yield Chunk(indices, self.weights[indices], snapshots, amplitudes, modes)
+        else:
+            for half in slice(len(indices) // 2), slice(len(indices) // 2, None):
+                yield from self._split(indices[half], snapshots[half], most)
+
+    def integral(self, values: Array) -> Array:
+        """Return ∫ values[..., point] dx, over the points of all ranks."""
+        return parallel.total(values @ self.sampling.weights, self.sampling.comm)
+
+    def _compress(self, snapshots: Array) -> tuple[Array, Array]:
+        """Return amplitudes and modes that match every snapshot to 1e-7 of the largest."""
+        gram = parallel.total(snapshots @ snapshots.T, self.sampling.comm)
+        factor, order, rank, _ = linalg.lapack.dpstrf(gram, 1e-14 * gram.max(), lower=True)
+        rank = max(rank, 1)
+        factor = np.tril(factor[:, :rank]) if gram.any() else np.eye(len(gram), 1)
+        mixing = linalg.solve_triangular(factor[:rank], np.eye(rank), lower=True)
+        return factor[np.argsort(order)], mixing @ snapshots[order[:rank] - 1]

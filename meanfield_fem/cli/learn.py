@@ -28,7 +28,7 @@ def run(arguments: Namespace, comm: Comm) -> None:
     with showing_progress(comm, arguments.quiet) as progress:
         fit = learn(data, nu=arguments.nu, method=arguments.method, comm=comm, progress=progress)
     with folder.staging() as stage:
-        fit.save(stage / FIT)
+        fit.save(stage / FIT, comm)
         on_root(comm, lambda: _report(fit, stage))
     if comm.rank == 0:
         print(f"{fit}\nWrote {', '.join(RESULTS)} in {folder.path}")

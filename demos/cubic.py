@@ -1,7 +1,7 @@
 """Granular media: two heaps merge under φ = 3r², and their merging gives φ back.
 
 The density follows ∂ₜu = νΔu + ∇·[u (K∗u)] with ν = 1. It soon settles into one narrow heap, so
-long distances are seen only briefly, and the longest not at all: there the figure is hatched.
+long distances are seen only briefly: ρ, shaded in the figure, says how often each one is.
 
 Run `python demos/cubic.py`, with or without mpirun. It draws out/cubic.png.
 """

@@ -1,7 +1,7 @@
 """A swarm in a round dish: solve on a Gmsh mesh, then learn the kernel from the snapshots.
 
 Three groups follow ∂ₜu = νΔu + ∇·[u (K∗u)], with no flux through the wall. They repel at short
-range and attract at long range, and so draw together into a ring.
+range and attract at long range, and so merge into one swarm of a definite size.
 
 Run `mpirun -n 2 python demos/disk.py`. It draws out/disk.png.
 """

@@ -26,8 +26,8 @@ def main(cells=1000, snapshots=201, out=Path("out")):
     mesh = dolfinx.mesh.create_interval(MPI.COMM_WORLD, cells, [-10.0, 10.0])
     density = mf.ForwardSolver(mesh, kernel, nu).solve(initial, times)
 
-    # The samples must be close enough to show the core.
-    x = np.linspace(-10, 10, 1001)
+    # These samples lie further apart than the core is wide, which limits the accuracy.
+    x = np.linspace(-10, 10, 301)
     data = mf.GridDensity(density.evaluate(x[:, None]), axes=[x], times=times)
     fit = mf.learn(data, nu=nu)
 

@@ -57,6 +57,6 @@ def kernel_figure(fit: "Fit", ax: Axes | None = None, truth: Kernel | None = Non
 
 
 def _limits(values: Array) -> tuple[float, float]:
-    low, high = values.min(initial=0.0), values.max(initial=0.0)
+    low, high = float(values.min(initial=0)), float(values.max(initial=0))
     margin = 0.08 * (high - low) or 1.0
     return low - margin, high + margin

@@ -31,9 +31,14 @@ class Interaction:
         if not callable(kernel):
             raise InputError(f"kernel must be a function φ(r), but is {kernel!r}.")
         p, dim = element.degree, domain.dim
-        self.quadrature = Quadrature(domain, element, (4 * p + 5, 2 * p + 2, 2 * p + 1)[dim - 1])
+        width = domain.typical_width()
+        spacing = min(
+            width / p, domain.extent.max() / 12
+        )  # a coarse mesh must still see the kernel
+        waves = min(round(width / spacing), p + 2)
+        exactness = (4 * waves + 5, 2 * waves + 2, 2 * waves + 1)[dim - 1]
+        self.quadrature = Quadrature(domain, element, exactness)
         spline_degree = max((7, 5, 3)[dim - 1], p + 1 - p % 2)
-        spacing = min(domain.typical_width() / p, domain.extent.max() / 16)
         self.transfer = Transfer(self.quadrature, spacing, spline_degree)
         lattice, reach = self.transfer.lattice, domain.reach(reach)
         self.kernel = kernel

@@ -41,6 +41,7 @@ class Positivity:
 
         Cells that dip lower are raised to 0 at the cost of their neighbours, and the others are
         left as they are. What the neighbours cannot give is taken from the whole, in proportion.
+        If no cell dips, the result is u itself.
         """
         cells = self._cells(u) @ self._basis.from_nodal
         if not total(self._dips(cells, depth)[0].size, self._comm):

@@ -57,6 +57,15 @@ class Quadrature:
         fluxes = (fluxes * self.weights).reshape(*fluxes.shape[:2], *self.cell_weights.shape)
         return (np.einsum("ricq,jicq->jrcq", self._inverse, fluxes) @ self._slopes).sum(axis=1)
 
+    def transport(self, forces: Array) -> Array:
+        """Return ∫ v f·∇w over each cell, as [cell, w, v], for f[dim, point]."""
+        fluxes = (forces * self.weights).reshape(len(forces), *self.cell_weights.shape)
+        return np.tensordot(np.einsum("ricq,icq->crq", self._inverse, fluxes), self._slope_basis, 2)
+
+    @cached_property
+    def _slope_basis(self) -> Array:
+        return self._slopes[:, :, :, None] * self.basis[:, None]
+
     @cached_property
     def mass(self) -> Array:
         """∫ v w over each cell, as [cell, node, node]."""

@@ -23,6 +23,9 @@ from .stepper import Stepper
 from .viscosity import Viscosity
 
 RIPPLE = 1e-3  # of the peak: shallower dips are lifted in the snapshots, but left in the steps
+# A step need not be far more accurate than the mesh. Its error may be these fractions of the
+# height of an unresolved front, and of the latest lift.
+FRONT_ERROR, LIFT_ERROR = 3e-3, 0.2
 
 
 class ForwardSolver:
@@ -102,9 +105,7 @@ class ForwardSolver:
         """Yield the time since the start, and the state, at first and after each step."""
         galerkin, comm = self.galerkin, self.mesh.comm
         mass, peak = total(galerkin.volumes @ u, comm), largest(u, comm)
-        if self.positive:
-            u = self._positivity.lift(u, RIPPLE * peak)
-        t = 0.0
+        t, front, (u, lift) = 0.0, 0.0, self._lifted(u, peak)
         yield t, u
         if duration == 0 or peak == 0:
             return
@@ -112,13 +113,14 @@ class ForwardSolver:
         forces = galerkin.drift(u[:, None])[1][0]
         spacing = galerkin.domain.typical_width() / galerkin.element.degree
         rate = largest(np.abs(forces), comm) / spacing + self.nu / spacing**2 + 10 / duration
-        with Stepper(galerkin, self.nu, self.rtol, self.petsc_options) as stepper:
+        with Stepper(galerkin, self._viscosity, self.rtol, self.petsc_options) as stepper:
             stepper.start(u, duration, self.rtol ** (1 / 3) / rate)
             while t < duration * (1 - 1e-14):
-                added, kinks = self._viscosity(u, forces, peak) if self.positive else (None, 0.0)
-                stepper.add_viscosity(added)
-                # Steps need not be far more accurate than the mesh is at an unresolved front.
-                before, (t, u) = t, stepper.step(u, max(self.rtol * peak, 1e-3 * kinks))
+                rough = lift > 0 or front > 0
+                extra = self._viscosity.needed(u, forces, rough) if self.positive else None
+                front = extra.front if extra else 0.0
+                tolerance = max(self.rtol * peak, FRONT_ERROR * front, LIFT_ERROR * lift)
+                before, (t, u) = t, stepper.step(u, tolerance, extra)
                 forces, now = stepper.forces, total(galerkin.volumes @ u, comm)
                 if not now > 0 or t - before < 1e-13 * t:
                     raise SolverError("its steps shrank to nothing, as they do at a blow-up")
@@ -126,9 +128,13 @@ class ForwardSolver:
                 peak = largest(u, comm)
                 if cause := blow_up.diagnose(u, peak):
                     raise SolverError(cause)
-                if self.positive:
-                    u = self._positivity.lift(u, RIPPLE * peak)
+                u, lift = self._lifted(u, peak)
                 yield t, u
+
+    def _lifted(self, u: Array, peak: float) -> tuple[Array, float]:
+        """Return the state without its deep dips, and the largest change that this took."""
+        lifted = self._positivity.lift(u, RIPPLE * peak) if self.positive else u
+        return lifted, 0.0 if lifted is u else largest(np.abs(lifted - u), self.mesh.comm)
 
     def _snapshot(self, u: Array) -> Array:
         """Return the local dofs of a state, with its last dips lifted."""

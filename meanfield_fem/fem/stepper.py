@@ -11,6 +11,7 @@ from ..core.checks import choice
 from ..core.errors import InputError, SolverError
 from ..core.types import Array
 from .galerkin import Galerkin
+from .viscosity import Dissipation, Viscosity
 
 # The other types ignore a mass matrix, or need the exact Jacobian.
 TYPES = ("rosw", "bdf", "beuler", "cn", "theta")
@@ -21,17 +22,17 @@ _instances = count()
 class Stepper:
     """A run from `start` to `end`, as a context that frees PETSc's objects. Collective.
 
-    The Jacobian leaves out the drift, and so is sparse and symmetric. The default scheme, a
-    Rosenbrock-W method, keeps its third order with any Jacobian.
+    The Jacobian holds K∗u fixed, and so is sparse. The default scheme, a Rosenbrock-W method,
+    keeps its third order with any Jacobian.
     """
 
     def __init__(
-        self, galerkin: Galerkin, nu: float, rtol: float, options: Mapping[str, Any]
+        self, galerkin: Galerkin, viscosity: Viscosity, rtol: float, options: Mapping[str, Any]
     ) -> None:
-        self._galerkin, self._nu = galerkin, nu
+        self._galerkin, self._viscosity, self._nu = galerkin, viscosity, viscosity.nu
         self._options = _options(galerkin, rtol, options)
         self._prefix = f"meanfield{next(_instances)}_"
-        self._added: Array | None = None
+        self._extra: Dissipation | None = None
         self.forces = np.zeros(0)
         """K∗u [dim, point] at the latest stage."""
 
@@ -73,10 +74,14 @@ class Stepper:
         except PETSc.Error as error:
             raise InputError(f"PETSc rejects its options: {_cause(error)}") from None
 
-    def step(self, u: Array, tolerance: float) -> tuple[float, Array]:
+    def step(self, u: Array, tolerance: float, extra: Dissipation | None) -> tuple[float, Array]:
         """Step on from u[unknown], with a local error of `tolerance`. Return the time and state."""
         ts = self._ts
         self._state.array[:] = u
+        if extra or self._extra:
+            nu = (self._nu + extra.viscosity)[:, None, None] if extra else self._nu
+            self._diffusion.setValuesCOO((nu * self._galerkin.quadrature.stiffness).ravel())
+        self._extra = extra
         if not {"ts_atol", "ts_rtol"} & self._options.keys():
             ts.setTolerances(rtol=0.0, atol=tolerance)
         if ts.getStepNumber() >= ts.getMaxSteps():
@@ -98,27 +103,28 @@ class Stepper:
             )
         return ts.getTime(), self._state.array_r.copy()
 
-    def add_viscosity(self, added: Array | None) -> None:
-        """Use ν + added[cell] from now on, or ν alone. All ranks pass None, or none does."""
-        if added is not None or self._added is not None:
-            nu = self._nu if added is None else (self._nu + added)[:, None, None]
-            self._diffusion.setValuesCOO((nu * self._galerkin.quadrature.stiffness).ravel())
-        self._added = added
-
     def _fill_residual(
         self, ts: PETSc.TS, t: float, u: PETSc.Vec, rate: PETSc.Vec, out: PETSc.Vec
     ) -> None:
         drift, forces = self._galerkin.drift(u.array_r[:, None])
         self.forces = forces[0]
         out.array_w[:] = drift[:, 0]
+        if self._extra:
+            out.array_w[:] += self._viscosity.damp(u.array_r, self._extra.damping)
         self._mass.multAdd(rate, out, out)
         self._diffusion.multAdd(u, out, out)
 
     def _fill_jacobian(
         self, ts: PETSc.TS, t: float, u: PETSc.Vec, rate: PETSc.Vec, shift: float, *_: PETSc.Mat
     ) -> None:
+        # The drift of the latest stage is near enough, and saves a convolution.
+        rule = self._galerkin.quadrature
+        cells = rule.transport(self.forces)
+        if self._extra:  # a plain viscosity bounds the damping, and has the same pattern as M
+            cells += self._extra.damping[:, None, None] * rule.stiffness
+        self._jacobian.setValuesCOO(cells.ravel())
         same = PETSc.Mat.Structure.SAME_NONZERO_PATTERN
-        self._diffusion.copy(self._jacobian, same)
+        self._jacobian.axpy(1.0, self._diffusion, same)
         self._jacobian.axpy(shift, self._mass, same)
 
 
@@ -142,7 +148,7 @@ def _options(galerkin: Galerkin, rtol: float, given: Mapping[str, Any]) -> dict[
     elif galerkin.domain.dim == 1:
         defaults |= {"ksp_type": "preonly", "pc_type": "lu" if serial else "redundant"}
     else:  # steps are short, so the mass matrix dominates and a few iterations do
-        defaults |= {"ksp_type": "cg", "pc_type": "sor"}
+        defaults |= {"ksp_type": "gmres", "pc_type": "ilu" if serial else "asm"}
     return defaults | chosen
 
 

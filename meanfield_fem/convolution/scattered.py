@@ -4,6 +4,8 @@
 Weights are kept per axis: their products would take (degree + 1)ᵈ numbers a point.
 """
 
+from typing import Any
+
 import numba
 import numpy as np
 from scipy import fft, special
@@ -43,7 +45,7 @@ class Scattered:
         order, count = lattice.spline_degree + 1, len(points)
         # One loop serves all dimensions: a missing axis has one node, of weight 1.
         self._nodes = [np.zeros((count, 1), np.uint32)] * (3 - lattice.dim)
-        self._weights = [np.ones((count, 1))] * (3 - lattice.dim)
+        self._weights: list[Array] = [np.ones((count, 1))] * (3 - lattice.dim)
         self._orders = [(0,)] * (3 - lattice.dim) + [(0,) * order] * lattice.dim
         for axis, size in enumerate(lattice.shape):
             x = points[:, axis] / lattice.spacing[axis]
@@ -51,7 +53,7 @@ class Scattered:
             nodes = (first.astype(np.int32)[:, None] + np.arange(order, dtype=np.int32)) % size
             self._nodes.append(nodes.view(np.uint32) * int(np.prod(lattice.shape[axis + 1 :])))
             self._weights.append(_splines(x - first, order))
-        self._stencil = (*self._nodes, *self._weights, *self._orders)
+        self._stencil: tuple[Any, ...] = (*self._nodes, *self._weights, *self._orders)
         self._count, self._size = count, int(np.prod(lattice.shape))
 
     def spread(self, masses: Array) -> Array:

@@ -1,5 +1,7 @@
 """Telling a blow-up from a peak that is merely too narrow for the mesh."""
 
+from typing import Any
+
 import numpy as np
 
 from ..core.types import Array
@@ -29,7 +31,7 @@ class BlowUp:
             return None
         domain, rule = self._galerkin.domain, self._galerkin.quadrature
         values, points = self._galerkin.values(u[:, None])[0], rule.points
-        highest = (-np.inf, (), 0.0)
+        highest: tuple[Any, ...] = (-np.inf, (), 0.0)
         if values.size:
             top = values.argmax()
             highest = values[top], tuple(points[top]), domain.widths[top // len(rule.reference)]

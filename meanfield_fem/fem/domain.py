@@ -138,6 +138,13 @@ class Domain:
         groups = [np.flatnonzero(sizes == size) for size in np.unique(sizes)]
         return [(g, KDTree(centres[g]), (1 + 3 * NEAR) * radii[g].max()) for g in groups]
 
+    @cached_property
+    def _boxes(self) -> tuple[Array, Array]:
+        """The centres and half sides of boxes around the cells, with room for a bulge."""
+        low, high = self._nodes.min(axis=1), self._nodes.max(axis=1)
+        room = NEAR * (1 if self._map.degree == 1 else 4) * self.widths[:, None]
+        return (low + high) / 2, (high - low) / 2 + room
+
     def _candidates(self, points: Array) -> tuple[np.ndarray, np.ndarray]:
         """Return the pairs of a point and a cell that may hold it."""
         asked, which, cells = KDTree(points), [], []
@@ -145,7 +152,10 @@ class Domain:
             pairs = asked.sparse_distance_matrix(tree, radius, output_type="ndarray")
             which.append(pairs["i"])
             cells.append(group[pairs["j"]])
-        return np.concatenate(which), np.concatenate(cells)
+        point, cell = np.concatenate(which), np.concatenate(cells)
+        centres, halves = self._boxes
+        near = (np.abs(points[point] - centres[cell]) <= halves[cell]).all(axis=1)
+        return point[near], cell[near]
 
     def _pull_back(self, points: Array, cells: np.ndarray) -> tuple[Array, Array]:
         """Return the reference coordinates, kept in the cell, and the relative gap that is left."""

@@ -52,8 +52,8 @@ def _of_callable(initial: Callable[[Array], ArrayLike], x: Array) -> Array:
     values = real_array("initial(x)", initial(padded) if len(x) else 0.0)
     if values.shape not in ((), (len(x),), (1, len(x))):
         raise InputError(
-            f"initial must map x[3, n] to n values, but gave shape {values.shape} for n = {len(x)}. "
-            "The coordinates are x[0], x[1] and x[2]."
+            f"initial must map x[3, n] to n values, but gave shape {values.shape} for "
+            f"n = {len(x)}. The coordinates are x[0], x[1] and x[2]."
         )
     return np.broadcast_to(values, (1, len(x)))[0]
 

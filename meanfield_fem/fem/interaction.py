@@ -1,5 +1,7 @@
 """K∗u and Φ∗u at the quadrature points of a mesh, in O(n log n)."""
 
+from functools import partial
+
 import basix
 import numpy as np
 
@@ -17,8 +19,8 @@ from .quadrature import Quadrature, Transfer
 class Interaction:
     """A kernel that acts on an element's functions, accurately enough to keep the element's order.
 
-    The lattice is as fine as the nodes, and the rule integrates the waves that the lattice
-    carries. So a singular kernel sees a density, not point masses. All calls are collective.
+    The rule integrates every wave that the lattice carries, so that a singular kernel sees a
+    density and not point masses. All calls are collective.
     """
 
     def __init__(
@@ -32,16 +34,16 @@ class Interaction:
             raise InputError(f"kernel must be a function φ(r), but is {kernel!r}.")
         p, dim = element.degree, domain.dim
         width = domain.typical_width()
-        spacing = min(
-            width / p, domain.extent.max() / 12
-        )  # a coarse mesh must still see the kernel
-        waves = min(round(width / spacing), p + 2)
-        exactness = (4 * waves + 5, 2 * waves + 2, 2 * waves + 1)[dim - 1]
+        # Lattice cells to a mesh cell. Beyond 1D, a rule for as many as p would be too dear.
+        waves = p if dim == 1 else (p + 1) / 2
+        waves = np.clip(12 * width / domain.extent.max(), waves, waves + 1)  # for coarse meshes
+        exactness = round((6 * waves + 5, 4 * waves + 2 * (p > 2), 4 * waves - 1)[dim - 1])
         self.quadrature = Quadrature(domain, element, exactness)
-        spline_degree = max((7, 5, 3)[dim - 1], p + 1 - p % 2)
-        self.transfer = Transfer(self.quadrature, spacing, spline_degree)
+        spline_degree = max((7, 5, 3)[dim - 1], p + 1 + p % 2 if p > 2 else 0)
+        self.transfer = Transfer(self.quadrature, float(width / waves), spline_degree)
         lattice, reach = self.transfer.lattice, domain.reach(reach)
-        self.kernel = kernel
+        self.kernel = kernel = partial(kernel_values, kernel)
+        self._cut: Kernel
         self._cut, end = (kernel, reach) if reach else faded(kernel, domain.diameter, lattice)
         with together(domain.comm):
             self.strength, self.power = _core(kernel, domain)

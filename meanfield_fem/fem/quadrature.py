@@ -60,23 +60,31 @@ class Quadrature:
     def transport(self, forces: Array) -> Array:
         """Return ∫ v f·∇w over each cell, as [cell, w, v], for f[dim, point]."""
         fluxes = (forces * self.weights).reshape(len(forces), *self.cell_weights.shape)
-        return np.tensordot(np.einsum("ricq,icq->crq", self._inverse, fluxes), self._slope_basis, 2)
-
-    @cached_property
-    def _slope_basis(self) -> Array:
-        return self._slopes[:, :, :, None] * self.basis[:, None]
+        fluxes = np.einsum("ricq,icq->crq", self._inverse, fluxes)
+        return _products(fluxes[:, :, None], self._slopes, self.basis[None])
 
     @cached_property
     def mass(self) -> Array:
         """∫ v w over each cell, as [cell, node, node]."""
-        return np.tensordot(self.cell_weights, self.basis[:, :, None] * self.basis[:, None], 1)
+        return _products(self.cell_weights[:, None, None], self.basis[None], self.basis[None])
 
     @cached_property
     def stiffness(self) -> Array:
         """∫ ∇v·∇w over each cell, as [cell, node, node]."""
         metric = np.einsum("ricq,sicq->crsq", self._inverse, self._inverse)
-        products = np.einsum("rqa,sqb->rsqab", self._slopes, self._slopes)
-        return np.tensordot(metric * self.cell_weights[:, None, None], products, 3)
+        return _products(metric * self.cell_weights[:, None, None], self._slopes, self._slopes)
+
+
+def _products(weights: Array, left: Array, right: Array) -> Array:
+    """Return Σ weights[cell, r, s, q] left[r, q, a] right[s, q, b], as [cell, a, b]."""
+    nodes = left.shape[2]
+    if len(left) * right.size * nodes < 2**18:  # one product, with a table that fits in the cache
+        return np.tensordot(weights, np.einsum("rqa,sqb->rsqab", left, right), 3)
+    left, right = left.transpose(0, 2, 1).copy(), right.reshape(-1, nodes)
+    products = np.empty((len(weights), nodes, nodes))
+    for cell, out in zip(weights, products, strict=True):
+        np.matmul(np.einsum("rsq,raq->asq", cell, left).reshape(nodes, -1), right, out=out)
+    return products
 
 
 class Transfer:
@@ -85,8 +93,11 @@ class Transfer:
     def __init__(self, quadrature: Quadrature, spacing: float, spline_degree: int) -> None:
         domain = quadrature.domain
         # Thin or strongly graded meshes would ask for a lattice that is far larger than they are.
-        budget = max(4 * total(quadrature.weights.size, domain.comm), 2**16)
-        spacing = max(spacing, (domain.extent.prod() / budget) ** (1 / domain.dim))
+        # The kernel's transform is taken once, on a lattice padded by the diameter.
+        points = max(total(quadrature.weights.size, domain.comm), 2**17)
+        padded = domain.extent + np.where(domain.periodic, 0, domain.diameter)
+        finest = max(domain.extent.prod() / (4 * points), padded.prod() / (64 * points))
+        spacing = max(spacing, float(finest ** (1 / domain.dim)))
         self.lattice = covering(domain.box, spacing, domain.periodic, spline_degree)
         self._points = Scattered(self.lattice, quadrature.points - domain.box[0])
         self._weights, self._comm = quadrature.weights, domain.comm

@@ -1,7 +1,7 @@
 """The forward problem: ∂ₜu = νΔu + ∇·[u (K∗u)], with no flux through walls."""
 
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import dolfinx

@@ -15,6 +15,7 @@ from .viscosity import Dissipation, Viscosity
 
 # The other types ignore a mass matrix, or need the exact Jacobian.
 TYPES = ("rosw", "bdf", "beuler", "cn", "theta")
+SLOW = 80  # Krylov iterations, beyond which multigrid pays for its set-up
 _FAMILIES = ("ts_", "snes_", "ksp_", "pc_", "sub_", "mat_", "mg_", "redundant_")
 _instances = count()
 
@@ -30,7 +31,11 @@ class Stepper:
         self, galerkin: Galerkin, viscosity: Viscosity, rtol: float, options: Mapping[str, Any]
     ) -> None:
         self._galerkin, self._viscosity, self._nu = galerkin, viscosity, viscosity.nu
-        self._options = _options(galerkin, rtol, options)
+        chosen = {k: v for k, v in PETSc.Options().getAll().items() if k.startswith(_FAMILIES)}
+        chosen |= {key.lstrip("-"): value for key, value in options.items()}
+        choice("ts_type", chosen.get("ts_type", "rosw"), TYPES)
+        self._adaptable = not {"pc_type", "ksp_type"} & chosen.keys()
+        self._options = _defaults(galerkin, rtol, self._adaptable) | chosen
         self._prefix = f"meanfield{next(_instances)}_"
         self._extra: Dissipation | None = None
         self.forces = np.zeros(0)
@@ -101,6 +106,9 @@ class Stepper:
                 f"no step was accepted (PETSc: {names[reason]}). Check the kernel's scale, "
                 "rtol and the PETSc options"
             )
+        if self._adaptable and ts.snes.ksp.getIterationNumber() > SLOW:
+            ts.snes.ksp.getPC().setType("hypre")
+            self._adaptable = False
         return ts.getTime(), self._state.array_r.copy()
 
     def _fill_residual(
@@ -128,11 +136,8 @@ class Stepper:
         self._jacobian.axpy(shift, self._mass, same)
 
 
-def _options(galerkin: Galerkin, rtol: float, given: Mapping[str, Any]) -> dict[str, Any]:
-    """Return the defaults, overridden by PETSc's global options and then by those given."""
-    chosen = {k: v for k, v in PETSc.Options().getAll().items() if k.startswith(_FAMILIES)}
-    chosen |= {key.lstrip("-"): value for key, value in given.items()}
-    choice("ts_type", chosen.get("ts_type", "rosw"), TYPES)
+def _defaults(galerkin: Galerkin, rtol: float, linear_solver: bool) -> dict[str, Any]:
+    """Return the options that PETSc's global ones, and then the user's, override."""
     defaults: dict[str, Any] = {
         "ts_type": "rosw",
         "ts_adapt_type": "basic",
@@ -143,13 +148,11 @@ def _options(galerkin: Galerkin, rtol: float, given: Mapping[str, Any]) -> dict[
         "ksp_rtol": min(1e-6, max(100 * rtol, 1e-9)) / 10,
     }
     serial = galerkin.domain.comm.size == 1
-    if "pc_type" in chosen:
-        pass
-    elif galerkin.domain.dim == 1:
+    if linear_solver and galerkin.domain.dim == 1:
         defaults |= {"ksp_type": "preonly", "pc_type": "lu" if serial else "redundant"}
-    else:  # steps are short, so the mass matrix dominates and a few iterations do
+    elif linear_solver:  # while steps are short, M dominates and a few iterations do
         defaults |= {"ksp_type": "gmres", "pc_type": "ilu" if serial else "asm"}
-    return defaults | chosen
+    return defaults
 
 
 def _cause(error: PETSc.Error) -> str:

@@ -8,13 +8,15 @@ from ..core.types import Array
 from ..parallel import total
 from .galerkin import Galerkin
 
+CORE, HALO = 4, 10  # radii around the peak, in spacings of the nodes or of the lattice
+
 
 class BlowUp:
     """Watches for mass that has gathered within a few nodes, and that nothing can hold apart.
 
     With φ ≈ c rᵃ near 0, a mass m of radius r shrinks to a point in finite time if a < 1 when
-    ν = 0, and otherwise if a ≤ −1 and m r φ(r) > 2dν, by the virial identity. For Keller–Segel in
-    the plane that is m > 8πν. Other kernels never blow up, however narrow their peaks.
+    ν = 0, and otherwise if a ≤ −1 and m r φ(r) > 2dν, for then d(r²)/dt = 2dν − m r φ(r) stays
+    negative. For Keller–Segel in the plane that is m > 8πν. Other kernels never blow up.
     """
 
     def __init__(self, galerkin: Galerkin, nu: float, mass: float, peak: float) -> None:
@@ -24,35 +26,47 @@ class BlowUp:
         self._possible = self._strength > 0 and self._power < (-0.999 if nu else 0.999)
         if nu and self._power > -1.001:
             self._possible &= mass * self._strength > self._critical
+        self._points = galerkin.quadrature.points if self._possible else np.zeros(0)
+        self._shrunk = 0.0  # the part of r² that the core would have lost, but for the mesh
 
-    def diagnose(self, u: Array, peak: float) -> str | None:
-        """Return what has blown up in u[unknown], or None. Collective."""
-        if not self._possible or peak < 1.5 * self._first_peak:
+    def diagnose(self, u: Array, peak: float, step: float) -> str | None:
+        """Return what has blown up in u[unknown] after a `step` in time, or None. Collective."""
+        if not self._possible:
             return None
         domain, rule = self._galerkin.domain, self._galerkin.quadrature
-        values, points = self._galerkin.values(u[:, None])[0], rule.points
-        highest: tuple[Any, ...] = (-np.inf, (), 0.0)
-        if values.size:
-            top = values.argmax()
-            highest = values[top], tuple(points[top]), domain.widths[top // len(rule.reference)]
-        height, centre, width = max(domain.comm.allgather(highest))
-        spacing = max(
-            width / self._galerkin.element.degree,
-            *self._galerkin.interaction.transfer.lattice.spacing,
-        )
-        offsets = np.abs(points - centre)
+        values = self._galerkin.values(u[:, None])[0]
+        height, centre, spacing = self._summit(values)
+        offsets = np.abs(self._points - centre)
         offsets = np.where(domain.periodic, np.minimum(offsets, domain.extent - offsets), offsets)
         distances = np.linalg.norm(offsets, axis=1) / spacing
-        weights = rule.weights * np.stack([distances < 4, distances < 10])
+        weights = rule.weights * np.stack([distances < CORE, distances < HALO])
         volume = total(weights[0].sum(), domain.comm)
-        core, mass = total(weights @ values, domain.comm)
+        core, halo = total(weights @ values, domain.comm)
+        radius = CORE * spacing
+        pull = self._strength * radius ** (self._power + 1)
+
+        # Either the peak has grown into a spike, or the mesh has held up one that began as such.
         narrow = height * volume > 2.5**domain.dim * core
-        pull = mass * self._strength * (4 * spacing) ** (self._power + 1)
-        if not narrow or pull < 0.9 * self._critical:
+        grown = narrow and peak > 1.5 * self._first_peak and halo * pull > 0.9 * self._critical
+        shrinking = (core * pull - self._critical) / radius**2
+        held = shrinking > 0 and core > 0.8 * halo and height * volume > 1.5**domain.dim * core
+        self._shrunk = self._shrunk + step * shrinking if held else 0.0
+        if not grown and self._shrunk < 1:
             return None
         place = ", ".join(f"{x:.3g}" for x in centre)
         return (
-            f"the density blows up. A mass of {mass:.3g} has collapsed to the scale of the mesh at "
-            f"({place}), and its peak has grown from {self._first_peak:.3g} to {peak:.3g}. "
-            "Stop earlier, lower the mass, raise nu, or soften the kernel near 0"
+            f"the density blows up. A mass of {core:.3g} has collapsed to the scale of the mesh at "
+            f"({place}), with a peak of {peak:.3g}. Refine the mesh to follow it a little further, "
+            "or else lower the mass, raise nu, or soften the kernel near 0"
         )
+
+    def _summit(self, values: Array) -> tuple[float, tuple[float, ...], float]:
+        """Return the highest of u[point] on any rank, its place, and the resolution there."""
+        galerkin = self._galerkin
+        mine: tuple[Any, ...] = (-np.inf, (), 0.0)
+        if values.size:
+            top = values.argmax()
+            width = galerkin.domain.widths[top // len(galerkin.quadrature.reference)]
+            mine = values[top], tuple(self._points[top]), width / galerkin.element.degree
+        height, centre, spacing = max(galerkin.domain.comm.allgather(mine))
+        return height, centre, max(spacing, *galerkin.interaction.transfer.lattice.spacing)

@@ -17,12 +17,13 @@ class MeshSampling:
         domain, element = density.domain, density.space.element.basix_element
         p = max(element.degree, 1)
         self._density = density
-        self._rule = Quadrature(domain, element, 2 * p + (3 if domain.dim == 1 else 0))
+        self._rule = Quadrature(domain, element, 2 * p + 3)
         self.comm, self.times, self.weights = domain.comm, density.times, self._rule.weights
         self.diameter = domain.reach(density.reach) or domain.diameter
         self.resolution = domain.typical_width() / p
-        spacing = max(self.resolution, domain.extent.max() / FINEST[domain.dim - 1])
-        self._transfer = Transfer(self._rule, spacing, 5 if domain.dim == 1 else 3)
+        # A lattice finer than the quadrature would see its points rather than the density.
+        spacing = max(1.5 * self.resolution, domain.extent.max() / FINEST[domain.dim - 1])
+        self._transfer = Transfer(self._rule, spacing, 3 if domain.dim == 3 else 5)
         self.lattice = self._transfer.lattice
 
     @property

@@ -126,7 +126,7 @@ class ForwardSolver:
                     raise SolverError("its steps shrank to nothing, as they do at a blow-up")
                 u *= mass / now  # an iterative solver conserves mass only to its tolerance
                 peak = largest(u, comm)
-                if cause := blow_up.diagnose(u, peak):
+                if cause := blow_up.diagnose(u, peak, t - before):
                     raise SolverError(cause)
                 u, lift = self._lifted(u, peak)
                 yield t, u

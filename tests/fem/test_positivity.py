@@ -117,3 +117,9 @@ def test_a_pointy_potential_blows_up_only_without_diffusion(box, gaussian):
         mf.ForwardSolver(mesh, lambda r: 1, 0).solve(gaussian(1, 0.25), times)
     assert failure.value.partial.times[-1] == pytest.approx(0.63, abs=0.12)
     assert mf.ForwardSolver(mesh, lambda r: 1, 0.01).solve(gaussian(1, 0.25), times).u.max() > 5
+
+
+def test_a_supercritical_spike_is_reported_even_if_it_starts_below_the_mesh(box, gaussian):
+    solver = mf.ForwardSolver(box("triangle", 16, 1), keller_segel, 1.0, 1, 1e-4)
+    with pytest.raises(mf.SolverError, match="blows up"):
+        solver.solve(gaussian(2, 0.002, 16 * np.pi), [0, 1])

@@ -213,3 +213,11 @@ def test_faces_that_do_not_match_cannot_be_periodic(box):
     x[:, 1] += 0.05 * (1 + x[:, 0]) * (1 - x[:, 1] ** 2)
     with pytest.raises(mf.InputError, match="opposite faces"):
         mf.ForwardSolver(mesh, np.sin, 0.1, periodic=True)
+
+
+@pytest.mark.mpi
+def test_multigrid_takes_over_without_changing_the_answer(box, gaussian, monkeypatch):
+    mesh = box("triangle", 10, 4)
+    usual = gaussian_error(mesh, gaussian, 3, 1e-4)
+    monkeypatch.setattr("meanfield_fem.fem.stepper.SLOW", 0)
+    assert gaussian_error(mesh, gaussian, 3, 1e-4) == pytest.approx(usual, rel=1e-3)

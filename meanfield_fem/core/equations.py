@@ -55,7 +55,8 @@ class NormalEquations:
     """A c = b, for the coefficients of the `unknowns` in turn, and then the named `scalars`.
 
     A and b are means over data of the total `weight`, so `+` is a weighted mean. `covariance` is
-    that of b. If it is not `calibrated` it is known up to a factor only, which the solver estimates.
+    that of b. If it is not `calibrated` it is known only up to a factor, which the solver
+    estimates, knowing that the loss is no more accurate than its relative `precision`.
     """
 
     A: Array
@@ -65,6 +66,9 @@ class NormalEquations:
     weight: float = 1.0
     calibrated: bool = False
     scalars: tuple[str, ...] = ()
+    precision: float = 1e-6
+    tests: Array | None = None
+    """Columns v for which vᵀ(Ac − b) = 0 can be relied on, if not all can."""
 
     @property
     def basis(self) -> Basis:
@@ -122,6 +126,8 @@ class NormalEquations:
             ),
             covariance=p**2 * self.covariance + q**2 * other.covariance,
             weight=weight,
+            tests=min(self.tests, other.tests, key=lambda v: np.inf if v is None else v.size),
+            precision=max(self.precision, other.precision),
         )
 
     def __radd__(self, other: object) -> "NormalEquations":

@@ -81,10 +81,10 @@ def sample_weights(grid: Array, margin: float = 0.0) -> Array:
     """Return positive weights that integrate samples on an increasing grid, to sixth order.
 
     The order drops where the grid is too uneven for positive weights. The range of integration
-    extends `margin` beyond both ends.
+    extends `margin` beyond both ends; extrapolating there, the rule keeps to fourth order.
     """
     nodes, weights = gauss(np.r_[grid[0] - margin, grid, grid[-1] + margin], 3)
-    for points in (6, 4, 2):
+    for points in (4, 2) if margin else (6, 4, 2):
         rule = weights @ interpolation(grid, nodes, points)
         if rule.min() > 0:
             break

@@ -52,7 +52,7 @@ class Curve:
         return (splines.matrix(r.ravel()) @ coefficients).reshape(r.shape)[()]
 
     def deviation(self, r: ArrayLike) -> Array:
-        """Return the standard deviation of φ(r). Beyond the reach, that is at least its size there."""
+        """Return the standard deviation of φ(r). Beyond the reach, it is as large as φ itself."""
         r = _distances(r)
         inside = np.minimum(r.ravel(), self.basis.reach)
         blocks = np.array_split(inside, 1 + inside.size // 8192)

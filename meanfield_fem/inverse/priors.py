@@ -20,11 +20,11 @@ _POLYNOMIALS = {0.5: [1.0], 1.5: [1.0, 1.0], 2.5: [1 / 3, 1.0, 1.0]}
 class Prior:
     """φ(r) = r^power · f(r), where f is a Matérn process with correlation length `length`.
 
-    `smoothness` is 0.5, 1.5, 2.5, or infinity for a Gaussian correlation. An `odd` f is the odd part
-    of a process on the whole line, so K is as smooth through 0 as elsewhere. With a `core`, f is a
-    process in arcsinh(r/core), and the power is that of √(r² + core²), which suits kernels that are
-    steep at short range. With a `decay`, φ fades beyond that distance. `log_odds` is the log of the
-    prior's weight in a family.
+    `smoothness` is 0.5, 1.5, 2.5, or infinity for a Gaussian correlation. An `odd` f is the odd
+    part of a process on the whole line, so K is as smooth through 0 as elsewhere. With a `core`, f
+    is a process in arcsinh(r/core), and the power is that of √(r² + core²), which suits kernels
+    that are steep at short range. With a `decay`, φ fades beyond that distance. `log_odds` is the
+    log of the prior's weight in a family.
     """
 
     length: float
@@ -126,6 +126,6 @@ def family(unknown: Unknown) -> list[Prior]:
         priors += [
             Prior(length, smoothness, power, odd=True, core=finest * core, log_odds=-10)
             for power in (-1, -2)
-            for core in (0.5, 1, 2)
+            for core in (2, 4, 8)
         ]
     return priors

@@ -15,9 +15,12 @@ from .ridge import Ridge
 from .whitening import Regression
 
 # Errors of discretisation are smooth, so a fit absorbs them and leaves a small residual. The level
-# that the evidence finds in such errors is multiplied by this, and kept above a floor.
+# that the evidence finds in such errors is multiplied by this.
 CAUTION = 3.0
-FLOOR = 1e-6
+
+# Where the data are blind, the evidence cannot tell a wild kernel from a tame one. So each prior's
+# odds fall with this power of the size in L²(ρ) of the kernels that it proposes.
+THRIFT = 4.0
 
 
 class Regularizer(Protocol):
@@ -31,7 +34,7 @@ class Regularizer(Protocol):
 
 @dataclass(frozen=True)
 class _Choice:
-    """One unknown's posterior, and its likeliest prior: c = factor z, with z as large as the noise."""
+    """One unknown's posterior, and its likeliest prior: c = factor z, with z like the noise."""
 
     mean: Array
     covariance: Array
@@ -49,14 +52,14 @@ def solve(equations: NormalEquations, regularizer: Regularizer | None = None) ->
     Scalars have flat priors. Not collective.
     """
     regularizer = regularizer or GaussianProcess()
-    regression, blocks = Regression.of(equations), equations.blocks
+    regression = Regression.of(equations, weighted=isinstance(regularizer, GaussianProcess))
+    blocks = equations.blocks
     candidates = [
         regularizer.candidates(unknown, equations.A[block, block])
         for unknown, block in zip(equations.unknowns, blocks, strict=True)
     ]
     columns = [regression.J[:, block] for block in blocks]
     free = regression.J[:, blocks[-1].stop :]
-    noise = 1.0 if equations.calibrated else None
     # Until it has chosen, an unknown may be about a thousand times what the data could just see.
     seen = [J @ listed[0].factor for J, listed in zip(columns, candidates, strict=True)]
     seen = [1e3 * G / max(np.abs(G).max(), 1e-300) for G in seen]
@@ -64,7 +67,15 @@ def solve(equations: NormalEquations, regularizer: Regularizer | None = None) ->
     for k in list(range(len(blocks))) * (1 if len(blocks) == 1 else 2):
         others = np.hstack([free[:, :0], *seen[:k], *seen[k + 1 :]])
         J, y = regression.marginal(blocks[k], others, free)
-        chosen[k] = _choose(J, y, noise, candidates[k], regularizer.strength, regression.unit)
+        chosen[k] = _choose(
+            J,
+            y,
+            equations,
+            equations.unknowns[k].gram,
+            candidates[k],
+            regularizer.strength,
+            regression.unit,
+        )
         seen[k] = columns[k] @ chosen[k].factor
     curves = tuple(
         Curve.of(unknown, c.mean, c.covariance, c.name, c.strength)
@@ -83,7 +94,8 @@ def solve(equations: NormalEquations, regularizer: Regularizer | None = None) ->
 def _choose(
     J: Array,
     y: Array,
-    noise: float | None,
+    equations: NormalEquations,
+    gram: Array,
     candidates: list[Candidate],
     strength: float | str,
     unit: float,
@@ -98,11 +110,19 @@ def _choose(
         strengths = np.array([[max(float(strength) / unit, r.strengths[0])] for r in ridges])
     misfit, volume = np.stack([r.terms(s) for r, s in zip(ridges, strengths, strict=True)], axis=1)
     odds = np.array([[candidate.log_odds] for candidate in candidates]) - volume / 2
-    if noise is None:
+    noise = 1.0
+    if not equations.calibrated:
         weights, _ = _normalise(odds - y.size * np.log(misfit) / 2)
         level = np.exp(np.sum(weights * np.log(misfit / max(y.size, 1))))
-        noise = CAUTION**2 * level + FLOOR**2 * (y @ y)
-    weights, log_evidence = _normalise(odds - misfit / (2 * noise))
+        noise = CAUTION**2 * level + equations.precision**2 * (y @ y)
+    odds -= misfit / (2 * noise)
+    # About the least that ‖φ‖² can be, if φ is to explain y.
+    least = (y @ y + noise) * np.trace(gram) / max(np.sum(J**2), 1e-300) / len(gram) + 1e-300
+    for ridge, candidate, row, logs in zip(ridges, candidates, strengths, odds, strict=True):
+        z, spread = ridge.posterior(row[[logs.argmax()]], np.ones(1), noise)
+        square = np.sum((candidate.factor.T @ gram @ candidate.factor) * (spread + np.outer(z, z)))
+        logs -= THRIFT / 2 * np.log1p(square / least)
+    weights, log_evidence = _normalise(odds)
 
     shares = weights.sum(axis=1)
     kept = np.flatnonzero(shares > 1e-14)

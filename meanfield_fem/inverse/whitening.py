@@ -19,19 +19,28 @@ class Regression:
     unit: float
 
     @classmethod
-    def of(cls, equations: NormalEquations) -> "Regression":
-        """Whiten by the covariance of b, leaving out the directions that hold only round-off."""
-        covariance = equations.covariance
+    def of(cls, equations: NormalEquations, weighted: bool = True) -> "Regression":
+        """Whiten by the covariance of b, leaving out the directions that hold only round-off.
+
+        Unless `weighted`, that covariance is taken to be a multiple of A, so that |y − J c|² is
+        the loss itself.
+        """
+        unit = np.trace(equations.covariance) / max(np.trace(equations.A), 1e-300)
+        covariance = equations.covariance if weighted else unit * equations.A
         if not (np.isfinite(equations.A).all() and np.isfinite(equations.b).all()):
             raise InputError("The normal equations are not finite. Rescale the data or the basis.")
         if not np.diag(covariance).max() > 0:
             raise InputError("The data say nothing about this basis. Check its reach.")
+        tests = equations.tests if weighted else None
+        if tests is not None:
+            covariance = tests.T @ covariance @ tests
         norms = np.sqrt(np.abs(np.diag(covariance)))
         scale = np.divide(1, norms, out=np.zeros_like(norms), where=norms > 0)
         variances, directions = linalg.eigh(scale[:, None] * covariance * scale)
         kept = variances > max(1e-12 * variances[-1], -10 * variances[0])
         whiten = directions[:, kept].T * scale / np.sqrt(variances[kept])[:, None]
-        unit = np.trace(covariance) / np.trace(equations.A)
+        if tests is not None:
+            whiten = whiten @ tests.T
         return cls(whiten @ equations.A, whiten @ equations.b, float(unit))
 
     def marginal(self, columns: slice, others: Array, free: Array) -> tuple[Array, Array]:

@@ -15,6 +15,7 @@ from ..core.equations import NormalEquations, Unknown
 from ..core.errors import InputError
 from ..core.quadrature import gauss
 from ..core.types import Array, Progress, silent
+from .accuracy import Accuracy
 from .pairs import Pairs
 from .snapshots import Chunk, Series
 
@@ -29,9 +30,11 @@ def assemble(
     convolution = Convolution(sampling.lattice, basis, breaks)
     pairs = Pairs(series, breaks[-1])
     A = np.zeros((basis.size + 1, basis.size + 1))
+    accuracy = Accuracy(series)
     with parallel.together(series.across):
         for chunk in series.chunks(fields=basis.size * sampling.lattice.dim):
             pairs.add(chunk)
+            accuracy.add(chunk)
             u = sampling.values(chunk.snapshots)
             masses = sampling.spread(chunk.modes)
             fields = np.empty((len(masses), basis.size, sampling.lattice.dim, u.shape[1]))
@@ -47,22 +50,16 @@ def assemble(
             progress("assembling", chunk.indices.stop / series.times.size)
     A = parallel.total(A, series.comm)
     A[:-1, -1] = A[-1, :-1]
-    unknown = Unknown(basis, pairs.exploration(), resolution=sampling.resolution)
+    unknown = Unknown(basis, pairs.exploration())
     b = -_energy_change(series, pairs, basis, breaks) / series.duration
     if nu is not None:
         A, b = A[:-1, :-1], b[:-1] - nu * A[-1, :-1]
-    return NormalEquations(
-        A,
-        b,
-        (unknown,),
-        covariance=A / series.duration,
-        weight=series.duration,
-        scalars=("nu",) if nu is None else (),
-    )
+    scalars = ("nu",) if nu is None else ()
+    return accuracy.attach(NormalEquations(A, b, (unknown,), A, series.duration, scalars=scalars))
 
 
 def _products(fields: Array, chunk: Chunk, masses: Array) -> Array:
-    """Return Σ weight[t] masses[t, x] Fᵢ(t, x)·Fⱼ(t, x), for F = amplitudes @ fields[mode, i, dim, x]."""
+    """Return Σ weights[t] masses[t, x] Fᵢ·Fⱼ, where F = amplitudes @ fields[mode, i, dim, x]."""
     modes, size, dim, points = fields.shape
     weights = (chunk.weights[:, None] * masses).T
     amplitudes = chunk.amplitudes

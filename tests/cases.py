@@ -76,7 +76,7 @@ def solve_on_line(case, x, times, refine=3):
 
 
 def distances(u, axes):
-    """Return distances and their probabilities under ρ, from the autocorrelation of u[time, ...]."""
+    """Return distances and their probabilities under ρ, by autocorrelation of u[time, ...]."""
     space = tuple(range(1, u.ndim))
     pairs = signal.fftconvolve(u, np.flip(u, space), axes=space).mean(axis=0).clip(0)
     offsets = [(x[1] - x[0]) * np.arange(1 - len(x), len(x)) for x in axes]

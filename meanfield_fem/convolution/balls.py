@@ -25,15 +25,16 @@ class BallTransform:
 
     def __init__(self, k: Array, reach: float, period: float) -> None:
         self.shape, self._k = k.shape, k
-        self.panel = 3 / k.max()  # what an 8-point Gauss rule spans
-        step = np.pi / (OVERSAMPLING * k.max())
+        highest = float(k.max())
+        self.panel = 3 / highest  # what an 8-point Gauss rule spans
+        step = np.pi / (OVERSAMPLING * highest)
         if k.ndim == 1:
             self._samples = fft.next_fast_len(int(period / step) + 1, real=True)
             step = period / self._samples
         self._radii = _table(reach, step)
         if k.ndim > 1:
             distinct, self._copies = np.unique(k.ravel(), return_inverse=True)
-            self._waves = _table(k.max(), np.pi / (OVERSAMPLING * self._radii[-1]))
+            self._waves = _table(highest, np.pi / (OVERSAMPLING * self._radii[-1]))
             self._to_modes = interpolation(self._waves, distinct, STENCIL, even=True)
 
     def combine(self, r: Array, weights: Array) -> Array:

@@ -43,7 +43,7 @@ class GridDensity:
         grid = tuple(checks.increasing(n, x, 4) for n, x in zip("xyz", axes, strict=False))
         times = checks.increasing("times", times)
         if isinstance(u, np.ma.MaskedArray):
-            u = u.astype(float).filled(np.nan)
+            u = np.ma.filled(u.astype(float), np.nan)
         if not hasattr(u, "shape") or type(u) is np.ndarray:
             u = checks.finite("u", u)
         if tuple(u.shape) != (expected := (times.size, *map(len, grid))):

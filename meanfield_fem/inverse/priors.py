@@ -99,7 +99,7 @@ def family(unknown: Unknown) -> list[Prior]:
     """
     typical = float(unknown.exploration.quantile(0.68))
     finest = unknown.resolution or typical / 30
-    lengths = {
+    lengths: dict[float, list[float]] = {
         0.5: [4],
         1.5: [0.5, 2, 8],
         2.5: [0.25, 0.5, 1, 2, 8],

@@ -18,7 +18,7 @@ class Ridge:
         missing = np.zeros(G.shape[1] - singular.size)
         self._singular, self._data = np.append(singular, missing), np.append(y @ left, missing)
         self._outside = float(np.sum((y - left @ (y @ left)) ** 2))
-        self.strengths = STRENGTHS * max(singular.max(initial=0) ** 2, 1e-280)
+        self.strengths = STRENGTHS * float(singular.max(initial=1e-140)) ** 2
 
     def terms(self, strengths: Array) -> tuple[Array, Array]:
         """Return the two terms of −2 log p(y | λ, σ) = misfit/σ² + volume + m log 2πσ²."""

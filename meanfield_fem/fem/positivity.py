@@ -8,6 +8,8 @@ from .bernstein import Bernstein
 from .domain import largest
 from .galerkin import Galerkin
 
+ROUNDS = 6  # of borrowing from neighbours
+
 
 class Positivity:
     """Works on states u[unknown] through their Bernstein coefficients. Calls are collective."""
@@ -48,12 +50,13 @@ class Positivity:
             return u
         coefficients = self._unknowns.average(cells[None])[:, 0]
         mass = total(self._volumes @ coefficients, self._comm)
-        for rounds_left in range(3, -1, -1):
+        for rounds_left in range(ROUNDS, -1, -1):
             dips, needed = self._dips(self._cells(coefficients), depth)
             if not total(dips.size, self._comm):
                 break
             fractions = np.zeros((1, len(cells), 1))
-            fractions[0, dips, 0] = needed
+            # Paying for a partial lift brings back a smaller dip, so later rounds lift in full.
+            fractions[0, dips, 0] = needed if rounds_left > ROUNDS - 2 else 1
             raised = self._unknowns.largest(fractions)[:, 0] * (-coefficients).clip(0)
             coefficients += raised
             if rounds_left:

@@ -109,6 +109,7 @@ class ForwardSolver:
         yield t, u
         if duration == 0 or peak == 0:
             return
+        extra = None
         blow_up = BlowUp(galerkin, self.nu, mass, peak)
         forces = galerkin.drift(u[:, None])[1][0]
         spacing = galerkin.domain.typical_width() / galerkin.element.degree
@@ -117,7 +118,7 @@ class ForwardSolver:
             stepper.start(u, duration, self.rtol ** (1 / 3) / rate)
             while t < duration * (1 - 1e-14):
                 rough = lift > 0 or front > 0
-                extra = self._viscosity.needed(u, forces, rough) if self.positive else None
+                extra = self._viscosity.needed(u, forces, rough, extra) if self.positive else None
                 front = extra.front if extra else 0.0
                 tolerance = max(self.rtol * peak, FRONT_ERROR * front, LIFT_ERROR * lift)
                 before, (t, u) = t, stepper.step(u, tolerance, extra)

@@ -41,11 +41,18 @@ class Viscosity:
         inverse = np.linalg.inv(domain.jacobians(element.points.astype(float)))
         self._inverse = inverse.transpose(2, 3, 0, 1).copy()
         self._volumes = np.einsum("caa->ca", galerkin.quadrature.mass).copy()
+        # ∫∇w = ∮wn vanishes but on walls, and so gives the cells there an outward normal.
+        units = np.eye(domain.dim)[:, :, None] * np.ones(galerkin.quadrature.weights.size)
+        normals = galerkin.unknowns.cells(galerkin.test_gradients(units)).sum(axis=2)
+        self._normals = normals * (np.abs(normals) > 1e-4 * domain.widths ** (domain.dim - 1))
 
-    def needed(self, u: Array, forces: Array, rough: bool) -> Dissipation | None:
+    def needed(
+        self, u: Array, forces: Array, rough: bool, before: Dissipation | None
+    ) -> Dissipation | None:
         """Return what u[unknown] needs under K∗u = forces[dim, point], or None if ν suffices.
 
-        Nothing is smeared until there is a front, unless u is known to be `rough`.
+        Nothing is smeared until there is a front, unless u is known to be `rough`. `before` is
+        what the previous step had.
         """
         unknowns, comm = self._galerkin.unknowns, self._galerkin.domain.comm
         squares = (forces**2).sum(axis=0).reshape(self._galerkin.quadrature.cell_weights.shape)
@@ -59,11 +66,18 @@ class Viscosity:
         both = np.stack([kinks, np.abs(cells).max(axis=1)])[:, :, None]
         kinks, heights = unknowns.cells(unknowns.largest(both)).max(axis=2)
         roughness = kinks / (heights + FLOOR * peak)
-        added = (upwind * np.minimum(SENSITIVITY * roughness, 1) - self.nu).clip(0)
+        # A layer against a wall is monotone only if it is a cell wide, which takes p times more.
+        degree = self._galerkin.element.degree
+        mean = forces.reshape(len(forces), *squares.shape).mean(axis=2)
+        pressed = (mean * self._normals).sum(axis=0) < 0
+        full = upwind * np.where(pressed, degree, 1)
+        added = (full * np.minimum(SENSITIVITY * roughness, 1) - self.nu).clip(0)
         front = largest(kinks[added > 0], comm)
+        if before:  # such a layer would sharpen again as soon as it were let go
+            added = np.maximum(added, pressed * np.minimum(before.viscosity, full))
         if not front:
             return None
-        if not rough and front * self._galerkin.element.degree**2 < FRONT * largest(peak - u, comm):
+        if not rough and front * degree**2 < FRONT * largest(peak - u, comm):
             added, front = np.zeros_like(added), 0.0
         return Dissipation(added, DAMPING * (upwind - self.nu).clip(0), front)
 

@@ -7,6 +7,7 @@ from scipy import special
 
 import meanfield_fem as mf
 from meanfield_fem.convolution.lattice import Convolution
+from meanfield_fem.convolution.scattered import faded
 from meanfield_fem.fem.domain import Domain
 from meanfield_fem.fem.galerkin import Galerkin
 from meanfield_fem.fem.sampling import MeshSampling
@@ -109,7 +110,8 @@ def test_a_sampling_gives_values_gradients_and_forces(box):
     u, (x, y) = sampling.snapshots(0, 1), sampling.points.T
     assert sampling.values(u)[0] == pytest.approx(1 + x + y**2)
     assert sampling.gradients(u)[0] == pytest.approx(np.array([np.ones_like(x), 2 * y]))
-    convolution = Convolution(sampling.lattice, lambda r: r, np.array([0, 1.3 * sampling.diameter]))
+    kernel, end = faded(lambda r: r, sampling.diameter, sampling.lattice)
+    convolution = Convolution(sampling.lattice, kernel, np.linspace(0, end, 50))
     forces = sampling.gather(convolution.forces(sampling.spread(u))[0, 0])
     exact = np.array([16 * x - 4, 16 * y]) / 3
     assert np.abs(forces - exact).max() < 1e-3 * np.abs(exact).max()

@@ -123,3 +123,14 @@ def test_a_supercritical_spike_is_reported_even_if_it_starts_below_the_mesh(box,
     solver = mf.ForwardSolver(box("triangle", 16, 1), keller_segel, 1.0, 1, 1e-4)
     with pytest.raises(mf.SolverError, match="blows up"):
         solver.solve(gaussian(2, 0.002, 16 * np.pi), [0, 1])
+
+
+@pytest.mark.mpi
+@pytest.mark.parametrize("degree", [1, 2, 4, 6])
+def test_mass_piles_against_a_wall_without_disturbing_the_interior(box, degree):
+    # With φ = −r and unit mass, a level density falls as exp(−t) until it meets the wall.
+    solver = mf.ForwardSolver(box("interval", 40, 1), lambda r: -r, 0, degree)
+    x = np.linspace(0, 1, 2001)
+    u = assert_positive_and_conserved(solver.solve(lambda x: 0.5, [0, 1]), x)[-1]
+    assert u[x < 0.5] == pytest.approx(0.5 / np.e, rel=2e-3)
+    assert np.abs(np.diff(u)).sum() < 1.03 * np.ptp(u)

@@ -81,7 +81,11 @@ class Fit:
             "method": self.method,
             "prior": curve.prior,
             "nu": "each experiment's own" if self.nu is None else f"{self.nu:.4g}",
-            "uncertainty": f"{curve.uncertainty:.2%} of the kernel, in L²(ρ)",
+            "uncertainty": (
+                f"{curve.uncertainty:.2%} of the kernel, in L²(ρ)"
+                if curve.uncertainty < 1
+                else "larger than the kernel"
+            ),
             "identifiable": "r from {:.3g} to {:.3g}".format(*span) if span else "nowhere",
         }
         if error is not None:

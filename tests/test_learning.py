@@ -10,7 +10,7 @@ from cases import CASES, Case, distances, relative_error, solve_on_line
 from dolfinx import fem
 from dolfinx import mesh as meshes
 from mpi4py import MPI
-from scipy import special
+from scipy import interpolate, special
 
 import meanfield_fem as mf
 
@@ -78,9 +78,10 @@ def test_every_number_of_ranks_gives_the_same_kernel(morse):
     assert shared.kernel(X[100:]) == pytest.approx(alone.kernel(X[100:]), abs=1e-6)
 
 
-def test_a_kernel_is_learned_on_a_circle():
+@pytest.mark.parametrize("repeated_end", [False, True])
+def test_a_kernel_is_learned_on_a_circle(repeated_end):
     # A von Mises density is the steady state for φ = a sin r, with κ ν = a I₁(κ)/I₀(κ).
-    x = np.linspace(0, 2 * np.pi, 64, endpoint=False)
+    x = np.linspace(0, 2 * np.pi, 64, endpoint=repeated_end)
     u = np.exp(2 * np.cos(x)) / (2 * np.pi * special.i0(2))
     data = mf.GridDensity([u, u], [x], [0, 1], periodic=True)
     fit = mf.learn(data, 0.3, "probabilistic", basis=mf.Functions([np.sin], np.pi))
@@ -120,6 +121,20 @@ def test_a_kernel_is_learned_on_a_disk_with_mass_pressed_against_the_wall(shared
     u = [fine.evaluate(points) for points in nodes][coarse.comm.rank]
     fit = mf.learn(mf.MeshDensity(space, u, fine.times), 0.2, "probabilistic")
     assert fit.exploration.error(fit.kernel, kernel) < 0.03
+
+
+def test_a_basis_may_reach_far_beyond_the_data(morse):
+    equations = mf.assemble(morse, mf.BSplines(40, 160), 0.2)
+    for regularizer in mf.inverse.RKHS(), None:
+        assert error(mf.inverse.solve(equations, regularizer), CASES["morse"].kernel, morse) < 0.01
+
+
+def test_a_kernel_is_learned_on_a_fine_interval_mesh(morse):
+    space = fem.functionspace(meshes.create_interval(MPI.COMM_SELF, 200, [-10, 10]), ("P", 3))
+    nodes = space.tabulate_dof_coordinates()[:, 0]
+    u = interpolate.make_interp_spline(X, morse.u, k=9, axis=1)(nodes)
+    fit = mf.learn(mf.MeshDensity(space, u, T), 0.2, "probabilistic")
+    assert error(fit, CASES["morse"].kernel, morse) < 0.01
 
 
 @pytest.mark.mpi

@@ -24,34 +24,35 @@ class GridSampling:
 
     def __init__(self, density: GridDensity) -> None:
         self._density, self.times = density, density.times
-        self.axes = [_even_axis(x) for x in density.axes]
-        self._resampling = [
-            None if is_even(x) else interpolation(x, even, 6)
-            for x, even in zip(density.axes, self.axes, strict=True)
-        ]
+        wraps = density.periodic
+        picks = np.unique(np.linspace(0, self.times.size - 1, 5).astype(int))
+        some = np.concatenate([density.snapshots(k, k + 1) for k in picks])
+        self.axes, self.resampling = [], []
+        for axis, x in enumerate(density.axes):
+            repeats = wraps[axis] and _repeats(np.moveaxis(some, axis + 1, 0))
+            self.axes.append(_even_axis(x)[: -1 if repeats else None])
+            kept = sparse.eye_array(x.size - 1, x.size, format="csr") if repeats else None
+            self.resampling.append(kept if is_even(x) else interpolation(x, self.axes[-1], 6))
         spacing = tuple(float(x[1] - x[0]) for x in self.axes)
         shape = tuple(x.size for x in self.axes)
-        self.lattice = Lattice(shape, spacing, (density.periodic,) * density.dim)
+        self.lattice = Lattice(shape, spacing, wraps)
         self.resolution = min(float(np.median(np.diff(x))) for x in density.axes)
         self._derivatives = [
-            _derivative(n, density.periodic) / h for n, h in zip(shape, spacing, strict=True)
+            _derivative(n, wrap) / h for n, h, wrap in zip(shape, spacing, wraps, strict=True)
         ]
         extents = np.multiply(shape, spacing)
-        if density.periodic:
-            self.margin = 0.0
-            self.diameter = float(extents.min() / 2)
-            self.weights = np.full(np.prod(shape), np.prod(spacing))
-        else:
-            self.margin = self._margin()
-            self.diameter = float(np.linalg.norm(extents + np.multiply(2, spacing)))
-            self.weights = self._weights(self.margin)
+        self.diameter = float(np.linalg.norm(extents + np.multiply(2, spacing)))
+        if any(wraps):
+            self.diameter = float(extents[list(wraps)].min() / 2)
+        self.margin = self._margin(along_axes(self.resampling, some))
+        self.weights = self._weights(self.margin)
 
     @property
     def points(self) -> Array:
         return np.stack(np.meshgrid(*self.axes, indexing="ij"), -1).reshape(self.weights.size, -1)
 
     def snapshots(self, start: int, stop: int) -> Array:
-        return along_axes(self._resampling, self._density.snapshots(start, stop))
+        return along_axes(self.resampling, self._density.snapshots(start, stop))
 
     def values(self, coefficients: Array) -> Array:
         return self.gather(coefficients)
@@ -68,16 +69,19 @@ class GridSampling:
         return fields.reshape(len(fields), -1)
 
     def _weights(self, margin: float) -> Array:
-        rules = [sample_weights(x, margin * (x[1] - x[0])) for x in self.axes]
+        rules = [
+            np.full(x.size, h) if wrap else sample_weights(x, margin * h)
+            for x, h, wrap in zip(
+                self.axes, self.lattice.spacing, self.lattice.periodic, strict=True
+            )
+        ]
         return reduce(np.multiply.outer, rules).ravel()
 
-    def _margin(self) -> float:
+    def _margin(self, u: Array) -> float:
         """Return how many cells beyond the outermost points the walls stand: none, or a half.
 
         Nodal values end at the walls and cell centres do not. Only the right one conserves mass.
         """
-        picks = np.unique(np.linspace(0, self.times.size - 1, 5).astype(int))
-        u = np.concatenate([self.snapshots(k, k + 1) for k in picks])
         nodal, centred = (u @ self._weights(margin) for margin in (0.0, 0.5))
         return 0.5 if np.ptp(nodal) > 2 * np.ptp(centred) + 1e-7 * abs(nodal[0]) else 0.0
 
@@ -90,6 +94,11 @@ def along_axes(matrices: Sequence[Any], u: Array) -> Array:
             product = matrix @ moved.reshape(len(moved), -1)
             u = np.moveaxis(product.reshape(-1, *moved.shape[1:]), 0, axis)
     return u.reshape(len(u), -1)
+
+
+def _repeats(u: Array) -> bool:
+    """Is the last slice of u[point, ...] a copy of the first, rather than its neighbour?"""
+    return bool(np.abs(u[-1] - u[0]).max() < 1e-3 * np.abs(u[1] - u[0]).max())
 
 
 def _even_axis(x: Array) -> Array:

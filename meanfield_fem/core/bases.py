@@ -163,8 +163,8 @@ class Functions(Basis):
 
     def __init__(self, functions: Sequence[Kernel], reach: float) -> None:
         reach = checks.number("reach", reach, positive=True)
-        if not 0 < len(functions) <= LARGEST:
-            raise InputError(f"List 1 to {LARGEST} functions, not {len(functions)}.")
+        if not isinstance(functions, Sequence) or not 0 < len(functions) <= LARGEST:
+            raise InputError(f"functions must be a list of 1 to {LARGEST} functions of r.")
         breaks = [adaptive_breaks(f, reach, f"functions[{i}]") for i, f in enumerate(functions)]
         vars(self).update(
             functions=tuple(functions),

@@ -75,6 +75,14 @@ def choice(name: str, value: str, valid: Collection[str]) -> str:
     return value
 
 
+def periodic(value: Any, dim: int) -> tuple[bool, ...]:
+    """Return one flag for each axis."""
+    flags = np.asarray(value)
+    if flags.dtype != bool or flags.shape not in ((), (dim,)):
+        raise InputError(f"periodic must be True, False or {dim} of those, but is {value!r}.")
+    return tuple(np.broadcast_to(flags, dim).tolist())
+
+
 def kernel_values(kernel: Kernel, r: Array, name: str = "kernel") -> Array:
     """Return φ(r), finite and in the shape of r."""
     try:

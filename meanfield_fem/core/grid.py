@@ -1,6 +1,6 @@
 """Snapshots of a density on a rectangular grid."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,14 +18,15 @@ class GridDensity:
 
     `u` may be a memory map, an HDF5 dataset, or anything else with a `shape` that can be sliced
     by time: it is then read a few snapshots at a time. `nu` is the viscosity, if the data's source
-    states one. Periodic axes are evenly spaced and leave out the repeat of their first point.
+    states one. `periodic` is one flag, or one for each axis. A periodic axis is evenly spaced,
+    and may end with a repeat of its first point.
     """
 
     u: Any
     axes: tuple[Array, ...]
     times: Array
     nu: float | None
-    periodic: bool
+    periodic: tuple[bool, ...]
 
     def __init__(
         self,
@@ -33,12 +34,11 @@ class GridDensity:
         axes: Sequence[ArrayLike],
         times: ArrayLike,
         nu: float | None = None,
-        periodic: bool = False,
+        periodic: bool | Sequence[bool] = False,
     ) -> None:
-        if not 1 <= len(axes) <= 3:
+        if not isinstance(axes, Sized) or not 1 <= len(axes) <= 3:
             raise InputError(
-                f"axes must list 1 to 3 coordinate vectors, but has {len(axes)} entries. "
-                "In one dimension, write axes=[x]."
+                "axes must list 1 to 3 coordinate vectors. In one dimension, write axes=[x]."
             )
         grid = tuple(checks.increasing(n, x, 4) for n, x in zip("xyz", axes, strict=False))
         times = checks.increasing("times", times)
@@ -51,10 +51,11 @@ class GridDensity:
                 f"u has shape {tuple(u.shape)}, but the times and axes call for {expected}. "
                 "Order it as u[time, x, y, z]."
             )
-        if periodic and not all(map(is_even, grid)):
+        wraps = checks.periodic(periodic, len(grid))
+        if not all(is_even(x) for x, wrap in zip(grid, wraps, strict=True) if wrap):
             raise InputError("Periodic axes must be evenly spaced. Interpolate u to such a grid.")
         nu = None if nu is None else checks.number("nu", nu)
-        vars(self).update(u=u, axes=grid, times=times, nu=nu, periodic=bool(periodic))
+        vars(self).update(u=u, axes=grid, times=times, nu=nu, periodic=wraps)
 
     @property
     def dim(self) -> int:

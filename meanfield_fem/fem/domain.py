@@ -9,7 +9,7 @@ import numpy as np
 from mpi4py import MPI
 from scipy.spatial import KDTree
 
-from ..core.checks import number
+from ..core import checks
 from ..core.errors import InputError
 from ..core.types import Array
 from ..parallel import Comm, total
@@ -47,12 +47,7 @@ class Domain:
                 f"{self.cell_type.name} cells are not supported. "
                 "Use simplices, quadrilaterals or hexahedra."
             )
-        flags = np.asarray(periodic)
-        if flags.dtype != bool or flags.shape not in ((), (self.dim,)):
-            raise InputError(
-                f"periodic must be True, False or {self.dim} of those, but is {periodic!r}."
-            )
-        self.periodic = tuple(np.broadcast_to(flags, self.dim).tolist())
+        self.periodic = checks.periodic(periodic, self.dim)
 
         cmap = mesh.geometry.cmaps[0]
         self._map = basix.create_element(
@@ -82,7 +77,7 @@ class Domain:
 
     def reach(self, reach: float | None) -> float | None:
         """Return where a kernel is cut: at `reach`, else at half a period, else nowhere (None)."""
-        reach = None if reach is None else number("reach", reach, positive=True)
+        reach = None if reach is None else checks.number("reach", reach, positive=True)
         if any(self.periodic):
             return reach or float(self.extent[list(self.periodic)].min() / 2)
         return reach if reach and reach < self.diameter else None

@@ -17,7 +17,7 @@ class MeshSampling:
         domain, element = density.domain, density.space.element.basix_element
         p = max(element.degree, 1)
         self._density = density
-        self._rule = Quadrature(domain, element, 2 * p + 3)
+        self._rule = Quadrature(domain, element, 4 * p + 8 if domain.dim == 1 else 2 * p + 3)
         self.comm, self.times, self.weights = domain.comm, density.times, self._rule.weights
         self.diameter = domain.reach(density.reach) or domain.diameter
         self.resolution = domain.typical_width() / p

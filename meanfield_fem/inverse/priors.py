@@ -22,9 +22,9 @@ class Prior:
 
     `smoothness` is 0.5, 1.5, 2.5, or infinity for a Gaussian correlation. An `odd` f is the odd
     part of a process on the whole line, so K is as smooth through 0 as elsewhere. With a `core`, f
-    is a process in arcsinh(r/core), and the power is that of √(r² + core²), which suits kernels
-    that are steep at short range. With a `decay`, φ fades beyond that distance. `log_odds` is the
-    log of the prior's weight in a family.
+    is a process in log(r + core), and the power is that of r + core (or their symmetric kin, if
+    odd), which suits kernels that are steep at short range. With a `decay`, φ fades beyond that
+    distance. `log_odds` is the log of the prior's weight in a family.
     """
 
     length: float
@@ -42,12 +42,16 @@ class Prior:
 
     def factor(self, r: Array) -> Array:
         """Return L, shape (r.size, rank), such that φ(r) has the covariance L Lᵀ."""
-        x = (r if self.core is None else np.arcsinh(r / self.core)) / self.length
+        x = softened = r
+        if self.core is not None and self.odd:
+            x, softened = np.arcsinh(r / self.core), np.hypot(r, self.core)
+        elif self.core is not None:
+            x, softened = np.log(r + self.core), r + self.core
+        x = x / self.length
         correlation = self._correlation(np.abs(x[:, None] - x))
         if self.odd:
             correlation -= self._correlation(x[:, None] + x)
         factor, order, rank, _ = linalg.lapack.dpstrf(correlation, 1e-14, lower=True)
-        softened = np.hypot(r, self.core or 0)
         envelope = (softened / softened.max()) ** self.power
         if self.decay is not None:
             envelope /= 1 + (r / self.decay) ** 6
@@ -118,14 +122,22 @@ def family(unknown: Unknown) -> list[Prior]:
         for length in lengths[smoothness]
         for decay in (1, 2)
     ]
+    priors += [
+        Prior(typical * length * decay, np.inf, odd=odd, decay=typical * decay, log_odds=odds)
+        for length in (0.25, 0.5, 1)
+        for decay, odd, odds in [(0.5, True, 0), (0.5, False, -3), (1, False, -3)]
+    ]
     for length, smoothness in [(1, 2.5), (3, 2.5), (1, np.inf), (2, np.inf)]:
-        priors += [
-            Prior(length, smoothness, odd=odd, core=0.3 * typical, log_odds=odds)
-            for odd, odds in [(True, 0), (False, -4)]
-        ]
+        priors += [Prior(length, smoothness, odd=True, core=0.3 * typical)]
         priors += [
             Prior(length, smoothness, power, odd=True, core=finest * core, log_odds=-10)
             for power in (-1, -2)
             for core in (2, 4, 8)
         ]
+    # Sums of exponentials, as in Morse's potential, are smooth in log(r + core) but not odd.
+    priors += [
+        Prior(length, smoothness, power, core=core * typical, log_odds=-4)
+        for length, smoothness in [(2, 2.5), (0.5, np.inf), (1, np.inf)]
+        for power, core in [(0, 0.3), (0, 1), (-2, 1)]
+    ]
     return priors

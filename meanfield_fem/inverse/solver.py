@@ -7,6 +7,7 @@ import numpy as np
 from scipy import linalg
 
 from ..core.equations import NormalEquations, Unknown
+from ..core.errors import InputError
 from ..core.types import Array
 from .estimate import Curve, Estimate
 from .penalties import Candidate
@@ -51,7 +52,14 @@ def solve(equations: NormalEquations, regularizer: Regularizer | None = None) ->
     Several unknowns take turns to choose their priors, each with the others integrated out.
     Scalars have flat priors. Not collective.
     """
-    regularizer = regularizer or GaussianProcess()
+    regularizer = GaussianProcess() if regularizer is None else regularizer
+    if not isinstance(equations, NormalEquations):
+        raise InputError(f"Cannot solve a {type(equations).__name__}. Pass what mf.assemble gives.")
+    if isinstance(regularizer, type) or not hasattr(regularizer, "candidates"):
+        raise InputError(
+            f"regularizer is {regularizer!r}. Pass mf.inverse.GaussianProcess(), RKHS() or "
+            "Tikhonov(), each of which takes strength=."
+        )
     regression = Regression.of(equations, weighted=isinstance(regularizer, GaussianProcess))
     blocks = equations.blocks
     candidates = [

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg
 
+from ..core.bases import Functions
 from ..core.equations import NormalEquations
 from ..core.errors import InputError
 from ..core.types import Array
@@ -31,13 +32,17 @@ class Regression:
             raise InputError("The normal equations are not finite. Rescale the data or the basis.")
         if not np.diag(covariance).max() > 0:
             raise InputError("The data say nothing about this basis. Check its reach.")
+        bounds = _bounds(equations, covariance)
         tests = equations.tests if weighted else None
         if tests is not None:
             covariance = tests.T @ covariance @ tests
         norms = np.sqrt(np.abs(np.diag(covariance)))
-        scale = np.divide(1, norms, out=np.zeros_like(norms), where=norms > 0)
+        # Against a function's own size, what is this faint is round-off, and must not be scaled up.
+        sizes = bounds if tests is None else np.linalg.norm(tests.T * bounds, axis=1)
+        seen = norms > 1e-7 * sizes
+        scale = np.divide(1, norms, out=np.zeros_like(norms), where=seen)
         variances, directions = linalg.eigh(scale[:, None] * covariance * scale)
-        kept = variances > max(1e-12 * variances[-1], -10 * variances[0])
+        kept = variances > np.clip(-10 * variances[0], 1e-12 * variances[-1], 1e-3 * variances[-1])
         whiten = directions[:, kept].T * scale / np.sqrt(variances[kept])[:, None]
         if tests is not None:
             whiten = whiten @ tests.T
@@ -57,3 +62,12 @@ class Regression:
         if count := free.shape[1]:
             system = linalg.qr(system[:, -count:])[0][:, count:].T @ system[:, :-count]
         return system[:, :-1], system[:, -1]
+
+
+def _bounds(equations: NormalEquations, covariance: Array) -> Array:
+    """Return each entry's standard deviation, were it seen as well as the best of its block."""
+    deviations = np.sqrt(np.abs(np.diag(covariance)))
+    for unknown, block in zip(equations.unknowns, equations.blocks, strict=True):
+        if not isinstance(unknown.basis, Functions):  # a user's functions have any scale
+            deviations[block] = deviations[block].max()
+    return deviations

@@ -125,7 +125,7 @@ def test_a_written_grid_density_comes_back_lazily(shared_tmp):
     mf.write(path, second)  # onto the very file that it is read from
     for density in first, mf.read(path):
         np.testing.assert_equal([density.snapshots(1, 3), *density.axes], [U2[1:3], X, Y])
-        assert (density.nu, density.periodic) == (0.1, True)
+        assert (density.nu, density.periodic) == (0.1, (True, True))
 
 
 def test_damage_to_stored_snapshots_is_noticed_when_they_are_read(tmp_path):

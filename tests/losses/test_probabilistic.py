@@ -30,7 +30,7 @@ MEAN_VARIANCE = NU / A + (0.8 - NU / A) * -np.expm1(-2 * A) / (2 * A)
 
 
 @pytest.mark.mpi
-@pytest.mark.parametrize(("dim", "size", "count"), [(1, 101, 300), (2, 49, 21), (3, 32, 15)])
+@pytest.mark.parametrize(("dim", "size", "count"), [(1, 101, 300), (2, 49, 21), (3, 40, 11)])
 def test_a_b_and_the_gram_matrix_match_their_closed_forms(dim, size, count):
     data = gaussians([np.linspace(-6, 6, size)] * dim, np.linspace(0, 1, count))
     equations = mf.assemble(data, LINEAR, NU)

@@ -13,11 +13,12 @@ from .core.errors import InputError
 from .core.exploration import Exploration
 from .core.types import Progress, silent
 from .fit import Fit
-from .losses import pairs, probabilistic
+from .losses import pairs, probabilistic, strong, weak
 from .losses.knots import graded_splines
 from .losses.snapshots import Series
 
-METHODS = ("probabilistic",)
+LOSSES = {"probabilistic": probabilistic.assemble, "weak": weak.assemble, "strong": strong.assemble}
+METHODS = tuple(LOSSES)
 
 
 def learn(
@@ -44,7 +45,7 @@ def learn(
             rho = _exploration(experiments)
             resolution = min(series.sampling.resolution for series in experiments)
             basis = parallel.on_root(comm, lambda: graded_splines(rho, resolution))
-        equations = _assemble(experiments, basis, viscosities, progress)
+        equations = _assemble(experiments, basis, viscosities, method, progress)
         # Only arrays travel between ranks: a user's own basis functions could not.
         record = parallel.on_root(comm, lambda: inverse.solve(equations, regularizer).to_record())
     estimate = inverse.Estimate.from_record(record)
@@ -56,17 +57,18 @@ def assemble(
     data: Any,
     basis: Basis,
     nu: float | None = None,
+    method: str = "probabilistic",
     *,
     comm: parallel.Comm | None = None,
     progress: Progress = silent,
 ) -> NormalEquations:
-    """Return the probabilistic loss of one experiment, or of a list, in `basis`. Collective.
+    """Return a direct loss of one experiment, or of a list, in `basis`. Collective.
 
     If neither `nu` nor the data give the viscosity, it is the last unknown.
     """
     with parallel.one_blas_thread():
         experiments = _experiments(data, comm)
-        return _assemble(experiments, basis, _viscosities(experiments, nu), progress)
+        return _assemble(experiments, basis, _viscosities(experiments, nu), method, progress)
 
 
 def exploration(data: Any, *, comm: parallel.Comm | None = None) -> Exploration:
@@ -105,6 +107,7 @@ def _assemble(
     experiments: Sequence[Series],
     basis: Basis,
     viscosities: Sequence[float | None],
+    method: str,
     progress: Progress,
 ) -> NormalEquations:
     if not isinstance(basis, Basis):
@@ -112,5 +115,6 @@ def _assemble(
             f"basis is a {type(basis).__name__}. Use mf.BSplines(reach, size), or "
             "mf.Functions([...], reach) for functions of your own."
         )
+    loss = LOSSES[checks.choice("method", method, tuple(LOSSES))]
     each = zip(experiments, viscosities, strict=True)
-    return reduce(add, (probabilistic.assemble(series, basis, nu, progress) for series, nu in each))
+    return reduce(add, (loss(series, basis, nu, progress) for series, nu in each))

@@ -13,6 +13,7 @@ _HOMES = {
     "Functions": "core.bases",
     "GridDensity": "core.grid",
     "InputError": "core.errors",
+    "Logistic": "core.terms",
     "MeshDensity": "fem.density",
     "NormalEquations": "core.equations",
     "SolverError": "core.errors",

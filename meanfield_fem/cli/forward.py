@@ -32,6 +32,10 @@ def run(arguments: Namespace, comm: Comm) -> None:
             mesh = _mesh(case.mesh, arguments.case.parent, comm)
             initial = case.initial.function(mesh.geometry.dim)
             options = case.solver.model_dump(exclude_none=True)
+            if case.potential:
+                options["potential"] = case.potential.function(mesh.geometry.dim)
+            if case.growth:
+                options["growth"] = case.growth.term()
             solver = ForwardSolver(
                 mesh, case.kernel.function(), case.nu, periodic=case.mesh.periodic, **options
             )

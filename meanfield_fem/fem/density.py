@@ -9,6 +9,7 @@ from scipy import sparse, special
 
 from ..core.checks import finite, increasing, number
 from ..core.errors import InputError
+from ..core.terms import Potential, potential_values
 from ..core.types import Array, Kernel
 from ..parallel import together, total
 from .domain import Domain, Periodic
@@ -19,8 +20,8 @@ from .quadrature import Quadrature
 class MeshDensity:
     """u[time, dof] in a scalar Lagrange space, with each rank's own dofs and its ghosts.
 
-    `kernel` and `reach` are those of the solver that made it, if one did. Building one, and every
-    method but `function`, is collective.
+    `kernel`, `reach` and `potential` are those of the solver that made it, if one did. Building
+    one, and every method but `function`, is collective.
     """
 
     def __init__(
@@ -33,13 +34,14 @@ class MeshDensity:
         *,
         kernel: Kernel | None = None,
         reach: float | None = None,
+        potential: Potential | None = None,
     ) -> None:
         if not is_scalar_lagrange(space):
             raise InputError('space must be scalar, as in functionspace(mesh, ("Lagrange", 2)).')
         self.space, self.mesh = space, space.mesh
         self.domain = Domain(self.mesh, periodic)
         self.dim, self.periodic = self.domain.dim, self.domain.periodic
-        self.kernel, self.reach = kernel, reach
+        self.kernel, self.reach, self.potential = kernel, reach, potential
         self.dofmap = space.dofmap.list[: self.domain.cells]
         """The dofs [cell, node] of this rank's own cells."""
         with together(self.mesh.comm):
@@ -88,8 +90,13 @@ class MeshDensity:
         weights = np.bincount(self.dofmap.ravel(), shares.ravel(), self.u.shape[1])
         return total(self.u @ weights, self.mesh.comm)
 
-    def free_energy(self, kernel: Kernel | None = None, nu: float | None = None) -> Array:
-        """Return ν ∫ u log u + ½ ∫ u (Φ∗u), as [time]. It never rises along a solution.
+    def free_energy(
+        self,
+        kernel: Kernel | None = None,
+        nu: float | None = None,
+        potential: Potential | None = None,
+    ) -> Array:
+        """Return ν ∫ u log u + ½ ∫ u (Φ∗u) + ∫ u V, as [time]. Only growth can make it rise.
 
         Φ(r) = ∫₀ʳ φ, or ∫₁ʳ φ if φ is not integrable at 0: so φ = 1/r has Φ = log r.
         """
@@ -100,8 +107,14 @@ class MeshDensity:
             raise InputError(f"This density does not know its {missing}. Pass {missing}=.")
         interaction = Interaction(self.domain, self.space.element.basix_element, kernel, self.reach)
         weights = interaction.quadrature.weights
+        potential = self.potential if potential is None else potential
+        external = np.zeros_like(weights)
+        if potential is not None:
+            with together(self.mesh.comm):
+                external = weights * potential_values(potential, interaction.quadrature.points)
         energies = [
             (nu * special.xlogy(u.clip(0), u.clip(0)) + u * interaction.potentials(u) / 2) @ weights
+            + u @ external
             for u in self._values(interaction.quadrature)
         ]
         gauge = interaction.far_potential() * self.mass() ** 2 / 2

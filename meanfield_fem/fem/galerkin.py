@@ -1,10 +1,13 @@
-"""The semi-discrete equation M u̇ + ν S u + D(u, K∗u) = 0, where D(u, f) = ∫ u f·∇w."""
+"""The semi-discrete equation M u̇ + ν S u + D(u, K∗u + ∇V) = 0, where D(u, f) = ∫ u f·∇w."""
 
+import basix
 import dolfinx
 import numpy as np
 from petsc4py import PETSc
 
+from ..core.terms import Potential, potential_values
 from ..core.types import Array, Kernel
+from ..parallel import together
 from .domain import Domain
 from .interaction import Interaction
 from .unknowns import Unknowns
@@ -18,7 +21,12 @@ class Galerkin:
     """
 
     def __init__(
-        self, domain: Domain, degree: int, kernel: Kernel, reach: float | None = None
+        self,
+        domain: Domain,
+        degree: int,
+        kernel: Kernel,
+        reach: float | None = None,
+        potential: Potential | None = None,
     ) -> None:
         self.domain = domain
         self.space = dolfinx.fem.functionspace(domain.mesh, ("Lagrange", degree))
@@ -28,6 +36,24 @@ class Galerkin:
         self.quadrature = self.interaction.quadrature
         self.volumes = self.test_values(np.ones((1, self.quadrature.weights.size)))[:, 0]
         """∫ w for each unknown: the mass of u is the sum over the ranks of volumes·u."""
+        self.external: Array | float = 0.0 if potential is None else self.gradient_of(potential)
+        """∇V [dim, point], or 0.0 without a potential."""
+
+    def gradient_of(self, function: Potential) -> Array:
+        """Return ∇f [dim, point], for f(x[3, n]), which is called only within the mesh.
+
+        It is that of f's interpolant of degree p + 2, and so is exact to O(hᵖ⁺²).
+        """
+        domain, reference = self.domain, self.quadrature.reference
+        family, variant = basix.ElementFamily.P, basix.LagrangeVariant.gll_warped
+        finer = basix.create_element(family, domain.cell_type, self.element.degree + 2, variant)
+        nodes = domain.positions(finer.points)
+        with together(domain.comm):
+            values = potential_values(function, nodes.reshape(-1, domain.dim))
+        slopes = values.reshape(nodes.shape[:2]) @ finer.tabulate(1, reference)[1:, :, :, 0].mT
+        inverse = np.linalg.inv(domain.jacobians(reference))
+        gradients = np.einsum("cqri,rcq->icq", inverse, slopes)
+        return gradients.reshape(domain.dim, self.quadrature.weights.size)
 
     def values(self, block: Array) -> Array:
         """Return u [j, point]."""
@@ -46,9 +72,9 @@ class Galerkin:
         return self.unknowns.assemble(self.quadrature.test_gradients(fluxes))
 
     def drift(self, block: Array) -> tuple[Array, Array]:
-        """Return D(u, K∗u) as [unknown, j], and K∗u as [j, dim, point]."""
+        """Return D(u, f) as [unknown, j], and the forces f = K∗u + ∇V as [j, dim, point]."""
         u = self.values(block)
-        forces = self.interaction.forces(u)
+        forces = self.interaction.forces(u) + self.external
         return self.test_gradients(u[:, None] * forces), forces
 
     def matrix(self, cells: Array) -> PETSc.Mat:

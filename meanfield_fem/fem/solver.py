@@ -1,4 +1,4 @@
-"""The forward problem: ∂ₜu = νΔu + ∇·[u (K∗u)], with no flux through walls."""
+"""The forward problem: ∂ₜu = νΔu + ∇·[u (K∗u + ∇V)] + growth, with no flux through walls."""
 
 from collections import deque
 from collections.abc import Iterator, Mapping
@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from ..core.checks import increasing, integer, number
 from ..core.errors import InputError, SolverError
 from ..core.quadrature import lagrange
+from ..core.terms import Logistic, Potential
 from ..core.types import Array, Kernel, Progress, silent
 from ..parallel import one_blas_thread, together, total
 from .blowup import BlowUp
@@ -26,6 +27,7 @@ RIPPLE = 1e-3  # of the peak: shallower dips are lifted in the snapshots, but le
 # A step need not be far more accurate than the mesh. Its error may be these fractions of the
 # height of an unresolved front, and of the latest lift.
 FRONT_ERROR, LIFT_ERROR = 3e-3, 0.2
+EXTREME = 1e120  # norms square the density
 
 
 class ForwardSolver:
@@ -33,7 +35,8 @@ class ForwardSolver:
 
     `periodic` is one flag, or one for each axis of a box. The kernel is cut at `reach`, which by
     default is half the shortest period, or nowhere between walls. `positive=False` gives the plain
-    Galerkin solution, with its ripples. Building and solving are collective over the mesh's ranks.
+    Galerkin solution, with its ripples. `potential` is V(x), with x[3, n], and `growth` a
+    `Logistic`. Building and solving are collective over the mesh's ranks.
     """
 
     def __init__(
@@ -48,15 +51,20 @@ class ForwardSolver:
         reach: float | None = None,
         petsc_options: Mapping[str, Any] | None = None,
         positive: bool = True,
+        potential: Potential | None = None,
+        growth: Logistic | None = None,
     ) -> None:
         self.nu, self.rtol = number("nu", nu), number("rtol", rtol, positive=True)
         if not 1e-13 <= self.rtol < 1:
             raise InputError(f"rtol must be from 1e-13 to below 1, but is {rtol}.")
         self.mesh, self.kernel, self.reach, self.positive = mesh, kernel, reach, positive
+        if not isinstance(growth, Logistic | None):
+            raise InputError(f"growth is {growth!r}. Pass mf.Logistic(rate, capacity).")
+        self.potential, self.growth = potential, None if growth == Logistic(0) else growth
         self.petsc_options = dict(petsc_options or {})
         degree = integer("degree", degree, 1)
         with one_blas_thread():
-            self.galerkin = Galerkin(Domain(mesh, periodic), degree, kernel, reach)
+            self.galerkin = Galerkin(Domain(mesh, periodic), degree, kernel, reach, potential)
             self._positivity = Positivity(self.galerkin)
             self._viscosity = Viscosity(self.galerkin, self.nu)
         self.space = self.galerkin.space
@@ -110,11 +118,15 @@ class ForwardSolver:
         if duration == 0 or peak == 0:
             return
         extra = None
-        blow_up = BlowUp(galerkin, self.nu, mass, peak)
+        growth = self.growth or Logistic(0)
+        blow_up = BlowUp(galerkin, self.nu, mass, peak, growth.crowding)
         forces = galerkin.drift(u[:, None])[1][0]
         spacing = galerkin.domain.typical_width() / galerkin.element.degree
         rate = largest(np.abs(forces), comm) / spacing + self.nu / spacing**2 + 10 / duration
-        with Stepper(galerkin, self._viscosity, self.rtol, self.petsc_options) as stepper:
+        rate += abs(growth.rate) + abs(growth.crowding) * peak
+        with Stepper(
+            galerkin, self._viscosity, self.rtol, self.petsc_options, self.growth
+        ) as stepper:
             stepper.start(u, duration, self.rtol ** (1 / 3) / rate)
             while t < duration * (1 - 1e-14):
                 rough = lift > 0 or front > 0
@@ -125,9 +137,16 @@ class ForwardSolver:
                 forces, now = stepper.forces, total(galerkin.volumes @ u, comm)
                 if not now > 0 or t - before < 1e-13 * t:
                     raise SolverError("its steps shrank to nothing, as they do at a blow-up")
+                if self.growth:
+                    mass = now
                 u *= mass / now  # an iterative solver conserves mass only to its tolerance
                 peak = largest(u, comm)
-                if cause := blow_up.diagnose(u, peak, t - before):
+                if self.growth and not 1 / EXTREME < peak < EXTREME:
+                    raise SolverError(
+                        f"growth has taken the peak to {peak:.3g}, near the limit of floating "
+                        "point. Check the rate and the capacity, or stop sooner"
+                    )
+                if cause := blow_up.diagnose(u, mass, peak, t - before):
                     raise SolverError(cause)
                 u, lift = self._lifted(u, peak)
                 yield t, u
@@ -147,5 +166,12 @@ class ForwardSolver:
     def _density(self, u: Array, times: Array) -> MeshDensity:
         periodic = self.galerkin.domain.periodic
         return MeshDensity(
-            self.space, u, times, self.nu, periodic, kernel=self.kernel, reach=self.reach
+            self.space,
+            u,
+            times,
+            self.nu,
+            periodic,
+            kernel=self.kernel,
+            reach=self.reach,
+            potential=self.potential,
         )

@@ -9,13 +9,16 @@ from petsc4py import PETSc
 
 from ..core.checks import choice
 from ..core.errors import InputError, SolverError
+from ..core.terms import Logistic
 from ..core.types import Array
+from .domain import largest
 from .galerkin import Galerkin
 from .viscosity import Dissipation, Viscosity
 
 # The other types ignore a mass matrix, or need the exact Jacobian.
 TYPES = ("rosw", "bdf", "beuler", "cn", "theta")
 SLOW = 80  # Krylov iterations, beyond which multigrid pays for its set-up
+GROWTH = 0.25  # the most e-foldings of growth in one step
 _FAMILIES = ("ts_", "snes_", "ksp_", "pc_", "sub_", "mat_", "mg_", "redundant_")
 _instances = count()
 
@@ -28,8 +31,14 @@ class Stepper:
     """
 
     def __init__(
-        self, galerkin: Galerkin, viscosity: Viscosity, rtol: float, options: Mapping[str, Any]
+        self,
+        galerkin: Galerkin,
+        viscosity: Viscosity,
+        rtol: float,
+        options: Mapping[str, Any],
+        growth: Logistic | None = None,
     ) -> None:
+        self._growth = growth
         self._galerkin, self._viscosity, self._nu = galerkin, viscosity, viscosity.nu
         chosen = {k: v for k, v in PETSc.Options().getAll().items() if k.startswith(_FAMILIES)}
         chosen |= {key.lstrip("-"): value for key, value in options.items()}
@@ -39,7 +48,7 @@ class Stepper:
         self._prefix = f"meanfield{next(_instances)}_"
         self._extra: Dissipation | None = None
         self.forces = np.zeros(0)
-        """K∗u [dim, point] at the latest stage."""
+        """K∗u + ∇V [dim, point] at the latest stage."""
 
     def __enter__(self) -> Self:
         rule = self._galerkin.quadrature
@@ -89,6 +98,11 @@ class Stepper:
         self._extra = extra
         if not {"ts_atol", "ts_rtol"} & self._options.keys():
             ts.setTolerances(rtol=0.0, atol=tolerance)
+        if self._growth:
+            # The error control overlooks a seed far below the peak, and a long step would damp it.
+            fastest = largest(self._growth.slope(u), self._galerkin.domain.comm)
+            if fastest * ts.getTimeStep() > GROWTH:
+                ts.setTimeStep(GROWTH / fastest)
         if ts.getStepNumber() >= ts.getMaxSteps():
             raise SolverError(f"it took all of its {ts.getMaxSteps()} steps. Raise ts_max_steps")
         try:
@@ -116,6 +130,9 @@ class Stepper:
     ) -> None:
         drift, forces = self._galerkin.drift(u.array_r[:, None])
         self.forces = forces[0]
+        if self._growth:
+            source = self._growth(self._galerkin.values(u.array_r[:, None]))
+            drift -= self._galerkin.test_values(source)
         out.array_w[:] = drift[:, 0]
         if self._extra:
             out.array_w[:] += self._viscosity.damp(u.array_r, self._extra.damping)
@@ -130,6 +147,9 @@ class Stepper:
         cells = rule.transport(self.forces)
         if self._extra:  # a plain viscosity bounds the damping, and has the same pattern as M
             cells += self._extra.damping[:, None, None] * rule.stiffness
+        if self._growth:  # linearised about each cell's mean density
+            means = self._galerkin.unknowns.cells(u.array_r[:, None])[0].mean(axis=1)
+            cells -= self._growth.slope(means)[:, None, None] * rule.mass
         self._jacobian.setValuesCOO(cells.ravel())
         same = PETSc.Mat.Structure.SAME_NONZERO_PATTERN
         self._jacobian.axpy(1.0, self._diffusion, same)

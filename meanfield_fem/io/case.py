@@ -23,6 +23,7 @@ from pydantic import (
 from ..core import checks
 from ..core.errors import InputError
 from ..core.kernels import NAMED
+from ..core.terms import Logistic
 from ..core.types import Array, Kernel
 from ..parallel import Comm, on_root
 from .files import PathLike, naming, parsing
@@ -145,8 +146,7 @@ class InitialTable(Table):
     def function(self, dim: int) -> Callable[[Array], Array]:
         """Return u₀(x[3, n]) for a mesh of `dim` dimensions."""
         if not (gaussians := self.gaussians):
-            spelled = formula(str(self.formula), "xyz"[:dim])
-            return lambda x: spelled(*x[:dim])
+            return _field(str(self.formula), dim)
         for gaussian in gaussians:
             if len(gaussian.centre) != dim:
                 raise InputError(
@@ -162,6 +162,32 @@ class InitialTable(Table):
             return u
 
         return mixture
+
+
+class PotentialTable(Table):
+    """The external potential V, as a `formula` in x, y and z."""
+
+    formula: str
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        formula(self.formula, "xyz")
+        return self
+
+    def function(self, dim: int) -> Callable[[Array], Array]:
+        """Return V(x[3, n]) for a mesh of `dim` dimensions."""
+        return _field(self.formula, dim)
+
+
+class GrowthTable(Table):
+    """The source rate × u (1 − u/capacity). Without a `capacity`, it is rate × u."""
+
+    rate: float
+    capacity: PositiveFloat | None = None
+
+    def term(self) -> Logistic:
+        """Return the source."""
+        return Logistic(self.rate, self.capacity or math.inf)
 
 
 class TimeTable(Table):
@@ -198,7 +224,7 @@ class SolverTable(Table):
 
 
 class ForwardCase(Table):
-    """∂ₜu = νΔu + ∇·[u (K∗u)] on a mesh, from an initial state."""
+    """∂ₜu = νΔu + ∇·[u (K∗u + ∇V)] + growth on a mesh, from an initial state."""
 
     version: Literal[1] = 1
     nu: NonNegativeFloat
@@ -206,6 +232,8 @@ class ForwardCase(Table):
     kernel: KernelTable
     initial: InitialTable
     time: TimeTable
+    potential: PotentialTable | None = None
+    growth: GrowthTable | None = None
     solver: SolverTable = SolverTable()
 
 
@@ -225,6 +253,12 @@ def read_case[T: Table](path: PathLike, schema: type[T], comm: Comm) -> T:
             return schema.model_validate(tables)
         except ValidationError as error:
             raise InputError(" ".join(map(_sentence, error.errors()))) from None
+
+
+def _field(text: str, dim: int) -> Callable[[Array], Array]:
+    """Return the function of x[3, n] that a formula in the first `dim` coordinates spells."""
+    spelled = formula(text, "xyz"[:dim])
+    return lambda x: spelled(*x[:dim])
 
 
 def _sentence(error: Any) -> str:

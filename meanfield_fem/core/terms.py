@@ -1,0 +1,84 @@
+"""Terms that may join diffusion and interaction: growth, and an external potential."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from math import inf
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .checks import real_array
+from .errors import InputError
+from .types import Array
+
+type Potential = Callable[[Array], ArrayLike]
+"""V(x), for x[3, n]. Mass moves down its slope."""
+
+
+@dataclass(frozen=True, init=False)
+class Logistic:
+    """The source rate × u (1 − u/capacity), which is rate × u − crowding × u²."""
+
+    rate: float
+    crowding: float
+
+    def __init__(self, rate: float, capacity: float = inf) -> None:
+        limit = real_array("capacity", capacity)
+        if limit.size != 1 or not limit.item() > 0:
+            raise InputError(f"capacity must be one number above 0, or inf, but is {capacity}.")
+        rate = _real("rate", rate)
+        vars(self).update(rate=rate, crowding=rate / limit.item())
+
+    @classmethod
+    def of(cls, rate: float, crowding: float) -> Self:
+        """Return the source rate × u − crowding × u², with either of any sign."""
+        growth = cls(rate)
+        vars(growth).update(crowding=_real("crowding", crowding))
+        return growth
+
+    @property
+    def capacity(self) -> float:
+        """The density at which growth stops."""
+        return self.rate / self.crowding if self.crowding else inf
+
+    def __call__(self, u: Array) -> Array:
+        """Return the source at the densities u."""
+        return u * (self.rate - self.crowding * u)
+
+    def slope(self, u: Array) -> Array:
+        """Return the source's derivative with respect to u."""
+        return self.rate - 2 * self.crowding * u
+
+    def __repr__(self) -> str:
+        return f"Logistic.of(rate={self.rate!r}, crowding={self.crowding!r})"
+
+
+def potential_values(potential: Potential, points: Array) -> Array:
+    """Return V[n], finite, at points[n, dim]."""
+    if not callable(potential):
+        raise InputError(f"potential must be a function of x[3, n], but is {potential!r}.")
+    count, dim = points.shape
+    x = np.zeros((3, count))
+    x[:dim] = points.T
+    with np.errstate(all="ignore"):
+        values = real_array("potential(x)", potential(x) if count else 0.0)
+    if values.shape not in ((), (count,), (1, count)):
+        raise InputError(
+            f"potential must map x[3, n] to n values, but gave shape {values.shape} for "
+            f"n = {count}. The coordinates are x[0], x[1] and x[2]."
+        )
+    values = np.broadcast_to(values, (1, count))[0]
+    if (bad := np.flatnonzero(~np.isfinite(values))).size:
+        raise InputError(
+            f"potential is {values[bad[0]]:g} at x = {points[bad[0]].round(6).tolist()}. "
+            "It must be finite all over the domain, walls included."
+        )
+    return values
+
+
+def _real(name: str, value: float) -> float:
+    array = real_array(name, value)
+    if array.size != 1 or not np.isfinite(array).all():
+        raise InputError(f"{name} must be one finite number, but is {value}.")
+    return array.item()

@@ -16,6 +16,7 @@ from ..core.errors import InputError
 from ..core.quadrature import gauss
 from ..core.types import Array, Progress, silent
 from .accuracy import Accuracy
+from .drifts import acting, drifts
 from .pairs import Pairs
 from .snapshots import Chunk, Series
 
@@ -25,8 +26,7 @@ def assemble(
 ) -> NormalEquations:
     """Return the normal equations, with a last row for ν if `nu` is None. Collective."""
     sampling = series.sampling
-    periodic = any(sampling.lattice.periodic)
-    breaks = basis.breaks if periodic else np.unique(basis.breaks.clip(0, sampling.diameter))
+    breaks = acting(sampling, basis.breaks)
     convolution = Convolution(sampling.lattice, basis, breaks)
     pairs = Pairs(series, breaks[-1])
     A = np.zeros((basis.size + 1, basis.size + 1))
@@ -36,11 +36,7 @@ def assemble(
             pairs.add(chunk)
             accuracy.add(chunk)
             u = sampling.values(chunk.snapshots)
-            masses = sampling.spread(chunk.modes)
-            fields = np.empty((len(masses), basis.size, sampling.lattice.dim, u.shape[1]))
-            for field, mass in zip(fields, masses, strict=True):
-                forces = convolution.forces(mass[None]).reshape(-1, *sampling.lattice.shape)
-                field[:] = sampling.gather(forces).reshape(field.shape)
+            fields = drifts(sampling, convolution, sampling.spread(chunk.modes))
             A[:-1, :-1] += _products(fields, chunk, u * sampling.weights)
             slopes = sampling.gradients((chunk.amplitudes.T * chunk.weights) @ chunk.snapshots)
             slopes = (slopes * sampling.weights).reshape(len(fields), -1, 1)
@@ -101,12 +97,14 @@ def _energy_change(series: Series, pairs: Pairs, basis: Basis, breaks: Array) ->
     with parallel.together(series.comm):
         ends = np.concatenate([sampling.snapshots(k, k + 1) for k in (0, last)])
     mass = series.integral(sampling.values(ends))
-    if mass.min() <= 0:
+    size = series.integral(np.abs(sampling.values(ends)))
+    if (mass <= -size / 2).any():
         raise InputError(
             f"The first and last snapshots have masses {mass[0]:g} and {mass[1]:g}, but a density "
             "has positive mass. Drop empty snapshots, and check the sign and the background of u."
         )
-    ends *= mass.mean() / mass[:, None]
+    if (mass > size / 2).all():  # otherwise noise outweighs the mass, whose ratio means nothing
+        ends *= mass.mean() / mass[:, None]
     r, weights = gauss(breaks, 8, longest=pairs.spectrum.balls.panel)
     gained = pairs.spectrum.pairs_within(pairs.power(ends[1:]) - pairs.power(ends[:1]), r)
     u = sampling.values(ends).clip(1e-300)

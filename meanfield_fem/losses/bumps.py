@@ -1,0 +1,84 @@
+"""Compactly supported functions of space: products of uniform B-splines, at a density's points."""
+
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from .. import parallel
+from ..core.bases import BSplines
+from ..core.types import Array
+from .snapshots import Series
+
+
+class Bumps:
+    """Functions ψₛ with knots about `spacing` apart, that sum to 1. Collective.
+
+    They wrap around periodic axes and do not vanish at walls. Only those that meet the points
+    flagged in `where` are kept, and the spacing grows until these are at most `most`.
+    """
+
+    def __init__(self, series: Series, spacing: float, where: np.ndarray, most: int) -> None:
+        self._sampling = sampling = series.sampling
+        self._points, lattice, comm = sampling.points, sampling.lattice, sampling.comm
+        self._degree = 3 if lattice.dim == 3 else 5
+        self._low = np.min(comm.allgather(self._points.min(axis=0, initial=np.inf)), axis=0)
+        high = np.max(comm.allgather(self._points.max(axis=0, initial=-np.inf)), axis=0)
+        periods = np.multiply(lattice.shape, lattice.spacing)
+        self._extent = np.where(lattice.periodic, periods, high - self._low)
+        self.spacing = min(spacing, self._extent.max() / 6)
+        while True:
+            self._cells = np.maximum(self._extent / self.spacing, 1).round().astype(int)
+            values = self._matrix()
+            shares = parallel.total(values @ (sampling.weights * where), comm)
+            self._kept = np.flatnonzero(shares > 1e-3 * shares.max())
+            if self._kept.size <= most:
+                break
+            self.spacing *= 1.05 * (self._kept.size / most) ** (1 / lattice.dim)
+        self.size = self._kept.size
+        self.values = values[self._kept]
+        """ψ [bump, point]."""
+
+    @cached_property
+    def slopes(self) -> list[sparse.csr_array]:
+        """∂ψ/∂x along each axis."""
+        return [self._matrix(axis, 1)[self._kept] for axis in range(len(self._cells))]
+
+    @cached_property
+    def laplacians(self) -> sparse.csr_array:
+        return sum(self._matrix(axis, 2)[self._kept] for axis in range(len(self._cells)))
+
+    def moments(self, u: Array) -> Array:
+        """Return this rank's part of ∫ ψ u dx, as [j, bump], for u[j, point]."""
+        return (self.values @ (u * self._sampling.weights).T).T
+
+    def outflows(self, fluxes: Array) -> Array:
+        """Return this rank's part of ∫ ∇ψ·J dx, as [j, bump], for J[j, dim, point]."""
+        weights = self._sampling.weights
+        return sum(s @ (fluxes[:, a] * weights).T for a, s in enumerate(self.slopes)).T
+
+    def gram(self, functions: sparse.csr_array, density: Array | float = 1.0) -> Array:
+        """Return ∫ fₛ fₜ density dx, for functions[bump, point]. Collective."""
+        weighted = functions * (self._sampling.weights * density)
+        return parallel.total((weighted @ functions.T).toarray(), self._sampling.comm)
+
+    def _matrix(self, along: int = 0, order: int = 0) -> sparse.csr_array:
+        count, p = len(self._points), self._degree
+        rows, values, size = np.zeros((count, 1), np.int32), np.ones((count, 1)), 1
+        for axis, cells in enumerate(self._cells):
+            width = self._extent[axis] / cells
+            x = (self._points[:, axis] - self._low[axis]) / width
+            cell = x.astype(np.int32).clip(0, cells - 1)
+            # The middle interval of these splines is far enough from the ends to be uniform.
+            splines = BSplines.on(np.arange(2.0 * p + 2), p - order * (axis == along))
+            local = splines.matrix(p + (x - cell).clip(0, 1 - 1e-12)).data
+            local = local.reshape(count, splines.degree + 1)
+            for _ in range(p - splines.degree):
+                local = -np.diff(local, prepend=0, append=0) / width
+            length = int(cells if self._sampling.lattice.periodic[axis] else cells + p)
+            indices = (cell[:, None] + np.arange(p + 1, dtype=np.int32)) % length
+            shape = count, (p + 1) ** (axis + 1)
+            rows = (length * rows[:, :, None] + indices[:, None]).reshape(shape)
+            values, size = (values[:, :, None] * local[:, None]).reshape(shape), size * length
+        starts = rows.shape[1] * np.arange(count + 1)
+        return sparse.csc_array((values.ravel(), rows.ravel(), starts), (size, count)).tocsr()

@@ -39,6 +39,15 @@ def run(shared_tmp):
     return run
 
 
+def test_a_potential_and_growth_reach_the_solver(run, shared_tmp):
+    terms = 'potential = { formula = "x^2" }\ngrowth = { rate = 0.6 }'
+    assert run(LINEAR.replace("2*r", "0*r") + terms) == 0
+    density, x = mf.read(shared_tmp / "out" / "density.h5"), np.linspace(-3, 3, 25)
+    t = density.times[:, None]
+    exact = np.exp(0.6 * t) * norm.pdf(x, scale=np.sqrt(0.25 + 0.75 * np.exp(-4 * t)))
+    np.testing.assert_allclose(density.evaluate(x[:, None]), exact, atol=1e-4)
+
+
 def test_a_gaussian_narrows_as_the_closed_form_says(run, shared_tmp):
     assert run(LINEAR) == 0
     out = shared_tmp / "out"

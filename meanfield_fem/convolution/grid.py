@@ -38,7 +38,7 @@ class GridSampling:
         self.lattice = Lattice(shape, spacing, wraps)
         self.resolution = min(float(np.median(np.diff(x))) for x in density.axes)
         self._derivatives = [
-            _derivative(n, wrap) / h for n, h, wrap in zip(shape, spacing, wraps, strict=True)
+            derivative(n, wrap) / h for n, h, wrap in zip(shape, spacing, wraps, strict=True)
         ]
         extents = np.multiply(shape, spacing)
         self.diameter = float(np.linalg.norm(extents + np.multiply(2, spacing)))
@@ -106,7 +106,7 @@ def _even_axis(x: Array) -> Array:
     return np.linspace(x[0], x[-1], count)
 
 
-def _derivative(size: int, periodic: bool) -> sparse.csr_array:
+def derivative(size: int, periodic: bool) -> sparse.csr_array:
     """Return differences on a unit grid: central and of order 16, falling to 6 at a wall."""
     rows = np.arange(size)
     to_wall = np.full(size, 8) if periodic else np.minimum(rows, rows[::-1])

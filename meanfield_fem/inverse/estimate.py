@@ -1,6 +1,6 @@
 """What the inverse problem returns: functions of r with their uncertainty, and scalars."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from statistics import NormalDist
 from typing import Any, Self
@@ -146,6 +146,11 @@ class Estimate:
     spectrum: Array
     """The eigenvalues of the data's operator on L²(ρ), within the basis, largest first."""
     log_evidence: float
+    formula: str = ""
+    """φ in symbols, if it was selected from a library."""
+    parameters: dict[str, float] = field(default_factory=dict)
+    """θ by name, if the kernel is parametric. It is no part of `coefficients`."""
+    parameter_errors: dict[str, float] = field(default_factory=dict)
 
     @property
     def kernel(self) -> Curve:

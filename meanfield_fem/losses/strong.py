@@ -1,13 +1,129 @@
-"""The strong loss."""
+"""The strong loss: the equation's pointwise residual, for a smoothed density ũ.
 
-from ..core.bases import Basis
-from ..core.equations import NormalEquations
-from ..core.types import Progress, silent
+    E(φ) = (1/T) ∫∫ | ∂ₜũ − νΔũ − ∇·[ũ (K∗ũ)] |² dx dt
+
+ũ is a least-squares spline in time and in space. Cross-validation chooses the knots of both.
+"""
+
+import numpy as np
+from scipy import linalg
+
+from .. import parallel
+from ..convolution.grid import along_axes, derivative
+from ..convolution.lattice import Convolution
+from ..core.bases import Basis, BSplines
+from ..core.equations import NormalEquations, Unknown
+from ..core.quadrature import gauss
+from ..core.types import Array, Progress, silent
+from .bumps import Bumps
+from .drifts import acting
+from .pairs import Pairs
 from .snapshots import Series
+from .survey import Survey
+
+MOST = 4000  # splines in space
+SIZES = (2, 3, 4, 6, 8, 11, 15, 20, 28, 40)  # numbers of splines in time
+CLEAN = 1e-5  # a closer fit than this is not worth more splines
 
 
 def assemble(
     series: Series, basis: Basis, nu: float | None, progress: Progress = silent
 ) -> NormalEquations:
     """Return the normal equations, with a last row for ν if `nu` is None. Collective."""
-    raise NotImplementedError
+    sampling, survey, lattice = series.sampling, Survey(series), series.sampling.lattice
+    breaks = acting(sampling, basis.breaks)
+    convolution, pairs = Convolution(lattice, basis, breaks), Pairs(series, breaks[-1])
+    splines, history = _smooth_in_time(series, survey, pairs)
+    bumps, shapes = _smooth_in_space(series, survey, sampling.values(history), splines)
+    slower, rates = splines.derivative()
+    slopes = [
+        derivative(n, wraps) / h
+        for n, wraps, h in zip(lattice.shape, lattice.periodic, lattice.spacing, strict=True)
+    ]
+    nodes, weights = gauss(splines.breaks, 3)
+    masses = survey.masses(history)
+    gram = np.zeros((basis.size + 2, basis.size + 2))
+    mine = parallel.share(nodes.size, series.across)
+    for k in mine:
+        now = splines(nodes[k])
+        shape = now @ shapes
+        forces = convolution.forces(np.tensordot(now, masses, 1)[None])[0]
+        sources = sum(along_axes([*[None] * a, d], forces[:, a]) for a, d in enumerate(slopes))
+        terms = sampling.gather(np.reshape(sources, (-1, *lattice.shape))) * (shape @ bumps.values)
+        for axis, slope in enumerate(bumps.slopes):
+            terms += sampling.gather(forces[:, axis]) * (shape @ slope)
+        change = slower(nodes[k]) @ rates @ shapes @ bumps.values
+        rows = np.vstack([terms, shape @ bumps.laplacians, change])
+        gram += weights[k] / series.duration * (rows * sampling.weights) @ rows.T
+        progress("assembling", (k + 1) / mine.stop)
+    gram = parallel.total(gram, series.comm)
+    if nu is not None:  # ν Δu joins ∂ₜu on the right side
+        gram[-1] -= nu * gram[-2]
+        gram[:, -1] -= nu * gram[:, -2]
+        gram = np.delete(np.delete(gram, -2, 0), -2, 1)
+    A, b = gram[:-1, :-1], gram[:-1, -1]
+    unknown = Unknown(basis, pairs.exploration(), resolution=sampling.resolution)
+    scalars = ("nu",) if nu is None else ()
+    precision, T = series.comm.bcast(_precision(gram)), series.duration
+    return NormalEquations(A, b, (unknown,), A / T, T, scalars=scalars, precision=precision)
+
+
+def _smooth_in_time(series: Series, survey: Survey, pairs: Pairs) -> tuple[BSplines, Array]:
+    """Return splines in t − t₀, and the coefficients [spline, coefficient] of u in them."""
+    sampling, t = series.sampling, series.times - series.times[0]
+    # Local means of u stand in for it, so that the whole series need not be held.
+    probes = Bumps(series, max(survey.width, 3 * sampling.resolution), survey.inside, 200)
+    moments = np.zeros((t.size, probes.size))
+    with parallel.together(series.across):
+        for chunk in series.chunks():
+            pairs.add(chunk)
+            moments[chunk.indices] = probes.moments(sampling.values(chunk.snapshots))
+    moments = parallel.total(moments, series.comm)
+    options = []
+    for size in (n for n in SIZES if n < max(t.size, 3)):
+        degree = min(size - 1, 5)
+        at = np.linspace(0, t.size - 1, size - degree + 1)
+        splines = BSplines.on(np.interp(at, np.arange(t.size), t), degree)
+        fit = linalg.pinv(values := splines(t))
+        misfit = np.sum((moments - values @ (fit @ moments)) ** 2) + CLEAN**2 * np.sum(moments**2)
+        options.append((misfit / max(t.size - size, 1) ** 2, splines, fit))
+    _, splines, fit = options[series.comm.bcast(np.argmin([option[0] for option in options]))]
+    history = np.zeros((splines.size, survey.snapshots.shape[1]))
+    with parallel.together(series.across):
+        for chunk in series.chunks():
+            history += fit[:, chunk.indices] @ chunk.snapshots
+    return splines, parallel.total(history, series.across)
+
+
+def _smooth_in_space(
+    series: Series, survey: Survey, u: Array, splines: BSplines
+) -> tuple[Bumps, Array]:
+    """Return bumps, and the coefficients [spline, bump] of u[spline, point] in them."""
+    sampling = series.sampling
+    inside = survey.inside
+    samples = series.integral(1.0 * inside) / sampling.resolution**sampling.lattice.dim
+    values = splines(series.times - series.times[0])
+    mixing = np.linalg.qr(values, "r")
+    spacing, best = max(2 * survey.width, 2 * sampling.resolution), None
+    while True:
+        bumps = Bumps(series, spacing, inside, MOST)
+        gram = bumps.gram(bumps.values)
+        gram += 1e-12 * np.diag(np.diag(gram))
+        moments = parallel.total(bumps.moments(u), sampling.comm)
+        shapes = linalg.cho_solve(linalg.cho_factor(gram), moments.T).T
+        misfit = series.integral(inside * (mixing @ (u - shapes @ bumps.values)) ** 2).sum()
+        # Derivatives amplify the noise, so each spline is charged double.
+        score = series.comm.bcast(misfit / max(1 - 2 * bumps.size / samples, 0.2) ** 2)
+        if best is not None and score >= best[0]:
+            return best[1:]
+        best, spacing = (score, bumps, shapes), min(spacing, bumps.spacing) / 1.3
+        if spacing < 1.5 * sampling.resolution or 1.3**sampling.lattice.dim * bumps.size > MOST:
+            return bumps, shapes
+
+
+def _precision(gram: Array) -> float:
+    """Return the relative residual that no kernel removes. As much again may hide in the fit."""
+    norms = np.sqrt(np.diag(gram)).clip(1e-150)
+    gram = gram / norms[:, None] / norms
+    explained = gram[-1, :-1] @ linalg.pinvh(gram[:-1, :-1], rtol=1e-12) @ gram[:-1, -1]
+    return float(np.sqrt(max(1 - explained, 1e-12)) / 3)

@@ -43,6 +43,10 @@ class Survey:
         self.mass_deviation = float(np.sqrt(series.integral(self.power) / volume * cell))
         """The typical noise in the mass at a point of the lattice."""
         self.support = _support(masses, self.mass_deviation)
+        peaks = np.abs(self.u).max(axis=0)
+        self.inside = sampling.gather(self.support[None].astype(float))[0] > 0.5
+        """The same at the points, less those where u is negligible."""
+        self.inside &= peaks >= 1e-6 * max(sampling.comm.allgather(peaks.max(initial=0)))
         self.width = _width(masses, sampling.lattice.spacing)
         """The standard deviation of a Gaussian that is as sharp as u."""
 

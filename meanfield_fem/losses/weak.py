@@ -5,6 +5,7 @@
 These rows are weighted by the inverse of their covariance, which the noise in u gives them.
 """
 
+from bisect import bisect
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,6 +25,7 @@ from .survey import Survey
 
 MOST = 1000  # functions of space, whose covariance is dense
 PROBES = 24  # draws of noise that are sent through the convolution
+SHAPES = 4  # of the error of the rule in time
 COHERENCE = 30.0  # errors of discretisation are smooth, so a fit hides all but 1/this of them
 
 
@@ -42,7 +44,9 @@ class Residual:
 def residual(series: Series, kernel: Kernel, breaks: Array, nu: float) -> Residual:
     """Test φ, which is smooth between `breaks` from 0 to its reach, against the data. Collective."""
     sampling, survey = series.sampling, Survey(series)
-    bumps = _bumps(series, survey, max(1.5 * survey.width, 4 * sampling.resolution), MOST // 2)
+    bumps = Bumps(
+        series, max(1.5 * survey.width, 4 * sampling.resolution), survey.inside, MOST // 2
+    )
     convolution = Convolution(sampling.lattice, kernel, acting(sampling, np.asarray(breaks, float)))
     change, mean, doubt = _windows(series.times, 6)
     terms, masses = _integrate(series, survey, bumps, convolution, change, np.r_[mean, doubt])
@@ -70,14 +74,14 @@ def assemble(
 ) -> NormalEquations:
     """Return the normal equations, with a last row for ν if `nu` is None. Collective."""
     sampling, survey = series.sampling, Survey(series)
-    bumps = _bumps(series, survey, max(survey.width / 2, 2 * sampling.resolution), MOST)
+    bumps = Bumps(series, max(survey.width / 2, 2 * sampling.resolution), survey.inside, MOST)
     breaks = acting(sampling, basis.breaks)
     convolution = Convolution(sampling.lattice, basis, breaks)
     pairs = Pairs(series, breaks[-1])
     change, mean, doubt = _windows(series.times, 24 if sampling.lattice.dim == 1 else 10)
     # In these combinations of the windows, rows of different windows have independent noise.
     rates, mixing = linalg.eigh(change @ change.T, mean @ mean.T)
-    change, mean, doubt = (mixing.T @ rule for rule in (change, mean, doubt))
+    change, mean = mixing.T @ change, mixing.T @ mean
     rules = change, np.r_[mean, doubt]
     (moved, flows), _ = _integrate(series, survey, bumps, convolution, *rules, pairs, progress)
     G, errors = np.split(flows, 2)
@@ -93,15 +97,15 @@ def assemble(
     shape = sum(bumps.gram(slope, u) for slope in bumps.slopes)
     shape += 1e-6 * np.diag(np.diag(shape)) + bumps.gram(bumps.values, u) / bumps.spacing**2 / 100
     level = 1e-4 * (np.sum(y**2) + 1e-200) / np.trace(shape) / len(y)
-    least, covariance = 1e-8 * level, direct
+    least, covariance, slips = 1e-8 * level, direct, np.zeros((*y.shape, 0))
     for _ in range(3):  # the covariance depends on φ, so a rough fit and it take turns
-        c = _pilot(*_whiten(G, y, covariance + level * shape), unknown)
+        c = _pilot(*_whiten(G, y, covariance + level * shape, slips), unknown)
         c = sampling.comm.bcast(np.r_[c, [] if nu is None else nu])
         pilot = Convolution(sampling.lattice, lambda r, c=c: basis.matrix(r) @ c[:-1], breaks)  # type: ignore[misc]
         covariance = direct + _flux_covariance(series, survey, bumps, pilot, c[-1])
-        covariance += (errors @ c)[:, :, None] ** 2 * np.eye(bumps.size)
-        level = _excess(y - G @ c[: G.shape[-1]], covariance, shape, least)
-    J, z = _whiten(G, y, covariance + COHERENCE**2 * level * shape)
+        slips = _slips(errors @ c, mixing)
+        level, ratio = _excess(y - G @ c[: G.shape[-1]], covariance, shape, slips, least)
+    J, z = _whiten(G, y, covariance + min(ratio, COHERENCE) ** 2 * level * shape, slips)
     A, b = series.comm.bcast((J.T @ J / series.duration, J.T @ z / series.duration))
     return NormalEquations(
         A,
@@ -112,13 +116,6 @@ def assemble(
         calibrated=True,
         scalars=("nu",) if nu is None else (),
     )
-
-
-def _bumps(series: Series, survey: Survey, spacing: float, most: int) -> Bumps:
-    inside = series.sampling.gather(survey.support[None].astype(float))[0] > 0.5
-    u = np.abs(survey.u).max(axis=0)
-    inside &= u >= 1e-6 * max(series.sampling.comm.allgather(u.max(initial=0)))
-    return Bumps(series, spacing, inside, most)
 
 
 def _windows(times: Array, most: int) -> tuple[Array, Array, Array]:
@@ -191,13 +188,30 @@ def _flux_covariance(
     return covariance
 
 
-def _whiten(G: Array, y: Array, covariance: Array) -> tuple[Array, Array]:
+def _slips(errors: Array, mixing: Array) -> Array:
+    """Return the ways [row, bump, way] in which the rule in time may err, at their likely sizes.
+
+    Each window errs on its own, in a few of the shapes that errors[window, bump] have.
+    """
+    _, sizes, shapes = np.linalg.svd(errors, full_matrices=False)
+    shapes = shapes[:SHAPES] * np.sqrt(sizes[:SHAPES, None] / max(sizes[0], 1e-300))
+    slips = np.einsum("mr,m,ks->rsmk", mixing, 3 * np.linalg.norm(errors, axis=1), shapes)
+    return slips.reshape(*errors.shape, -1)
+
+
+def _discount(rows: Array, slips: Array) -> Array:
+    """Whiten rows[n, ...] whose errors have the covariance I + slips slipsᵀ."""
+    directions, sizes, _ = np.linalg.svd(slips, full_matrices=False)
+    return rows - (directions * (1 - 1 / np.hypot(1, sizes))) @ (directions.T @ rows)
+
+
+def _whiten(G: Array, y: Array, covariance: Array, slips: Array) -> tuple[Array, Array]:
     """Return the rows of all windows, combined so as to have independent errors of variance 1."""
-    rows = np.concatenate([G, y[..., None]], axis=-1)
+    rows = np.concatenate([G, y[..., None], slips], axis=-1)
     for block, matrix in zip(rows, covariance, strict=True):
         factor = linalg.cholesky(matrix + 1e-12 * np.diag(np.diag(matrix)), lower=True)
         block[:] = linalg.solve_triangular(factor, block, lower=True)
-    rows = rows.reshape(-1, rows.shape[-1])
+    rows = _discount(*np.hsplit(rows.reshape(y.size, -1), [G.shape[-1] + 1]))
     return rows[:, :-1], rows[:, -1]
 
 
@@ -218,11 +232,17 @@ def _pilot(J: Array, y: Array, unknown: Unknown) -> Array:
     return (singular * data / (singular**2 + best)) @ right / scale
 
 
-def _excess(misfit: Array, covariance: Array, shape: Array, least: float) -> float:
-    """Return the least multiple of `shape` that, with the covariance, can account for the misfit."""
-    spectra = [linalg.eigh(matrix, shape) for matrix in covariance]
-    variances = np.concatenate([values for values, _ in spectra]).clip(0)
-    squares = np.concatenate([row @ v for row, (_, v) in zip(misfit, spectra, strict=True)]) ** 2
-    levels = least * np.geomspace(1, 1e14, 141)
-    scores = (squares / (variances + levels[:, None])).mean(axis=1)
-    return float(levels[min(np.count_nonzero(scores > 1.5), levels.size - 1)])
+def _excess(
+    misfit: Array, covariance: Array, shape: Array, slips: Array, least: float
+) -> tuple[float, float]:
+    """Return the least multiple of `shape` that the misfit calls for, and χ² per row without it."""
+    values, vectors = zip(*(linalg.eigh(matrix, shape) for matrix in covariance), strict=True)
+    rows = np.dstack([misfit, slips])
+    rows = np.concatenate([v.T @ block for v, block in zip(vectors, rows, strict=True)])
+
+    def score(level: float) -> float:
+        scaled = rows / np.sqrt(np.concatenate(values).clip(0) + level)[:, None]
+        return float(np.mean(_discount(scaled[:, 0], scaled[:, 1:]) ** 2))
+
+    levels = least * np.geomspace(1, 1e14, 63)
+    return float(levels[bisect(levels[:-1], -2, key=lambda v: -score(v))]), max(score(least) / 2, 1)

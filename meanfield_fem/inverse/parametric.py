@@ -84,7 +84,7 @@ class Parametric:
         y = regression.y - regression.J[:, size:] @ rest.centre
         # The priors of further functions are further rows, which weigh as much as the noise.
         J, y = np.pad(J, ((0, rest.count), (0, 0))), np.pad(y, (0, rest.count))
-        signal, theta = regression.y @ regression.y, self.start
+        signal, theta = float(regression.y @ regression.y), self.start
         noise = 1.0 if equations.calibrated else signal
         for _ in range(4 if rest.count else 1):
             columns = np.vstack([linear, np.sqrt(noise) * np.eye(rest.count, linear.shape[1])])
@@ -95,7 +95,7 @@ class Parametric:
             mean, slopes = project @ self(r, theta), project @ self._slopes(r, theta)
             z, residual = inverse(y - J @ mean), inverse.residual(y - J @ mean)
             joint = _Inverse.of(np.hstack([J @ slopes, columns]))
-            misfit, freedom = residual @ residual, y.size - joint.range.shape[1]
+            misfit, freedom = float(residual @ residual), y.size - joint.range.shape[1]
             noise = _noise(equations, misfit, freedom, signal, caution)
         if not converged and np.sum((joint.range.T @ residual) ** 2) > noise * theta.size:
             raise SolverError(

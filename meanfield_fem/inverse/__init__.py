@@ -3,7 +3,9 @@
 from .estimate import Curve, Estimate
 from .penalties import RKHS, Tikhonov
 from .priors import GaussianProcess, Prior
+from .rough import sharpen
 from .solver import Regularizer, solve
+from .sparse import Sparse
 
 __all__ = [
     "RKHS",
@@ -12,6 +14,8 @@ __all__ = [
     "GaussianProcess",
     "Prior",
     "Regularizer",
+    "Sparse",
     "Tikhonov",
+    "sharpen",
     "solve",
 ]

@@ -10,6 +10,7 @@ from ..core import checks
 from ..core.equations import Unknown
 from ..core.errors import InputError
 from ..core.types import Array
+from . import jumps
 from .penalties import Candidate, check_strength
 
 # Matérn correlations are a polynomial in z = √(2ν) d, times e^(−z).
@@ -90,6 +91,12 @@ class GaussianProcess:
 
     def candidates(self, unknown: Unknown, A: Array) -> list[Candidate]:
         r, projection = unknown.basis.projection
+        if jumps.positions(unknown.basis).size:
+            return [
+                candidate
+                for p in self.priors or piecewise(unknown)
+                for candidate in jumps.broken(unknown.basis, str(p), p.factor(r), p.log_odds)
+            ]
         priors = self.priors or family(unknown)
         return [Candidate(str(p), projection @ p.factor(r), p.log_odds) for p in priors]
 
@@ -141,3 +148,16 @@ def family(unknown: Unknown) -> list[Prior]:
         for power, core in [(0, 0.3), (0, 1), (-2, 1)]
     ]
     return priors
+
+
+def piecewise(unknown: Unknown) -> list[Prior]:
+    """Return a shorter family, for the pieces of a kernel that jumps."""
+    typical = float(unknown.exploration.quantile(0.68))
+    core = 4 * (unknown.resolution or typical / 30)
+    shapes = [(0.25, np.inf), (0.5, np.inf), (1, np.inf), (4, np.inf), (1, 2.5), (2, 1.5)]
+    return [
+        *(Prior(typical * length, smoothness, odd=True) for length, smoothness in shapes),
+        *(Prior(typical * length, np.inf, log_odds=-2) for length in (1, 8)),
+        Prior(2, 2.5, core=0.3 * typical, log_odds=-4),
+        Prior(1, 2.5, -2, odd=True, core=core, log_odds=-10),
+    ]

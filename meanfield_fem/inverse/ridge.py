@@ -17,13 +17,25 @@ class Ridge:
         left, singular, self._right = np.linalg.svd(G, full_matrices=G.shape[0] < G.shape[1])
         missing = np.zeros(G.shape[1] - singular.size)
         self._singular, self._data = np.append(singular, missing), np.append(y @ left, missing)
-        self._outside = float(np.sum((y - left @ (y @ left)) ** 2))
+        self._left, self._residual = left, y - left @ (y @ left)
+        self._outside = float(self._residual @ self._residual)
         self.strengths = STRENGTHS * float(singular.max(initial=1e-140)) ** 2
 
     def terms(self, strengths: Array) -> tuple[Array, Array]:
         """Return the two terms of −2 log p(y | λ, σ) = misfit/σ² + volume + m log 2πσ²."""
         ratios = 1 + self._singular**2 / strengths[:, None]
         return (1 / ratios) @ self._data**2 + self._outside + 1e-300, np.log(ratios).sum(axis=1)
+
+    def widened(self, columns: Array, strengths: Array) -> tuple[Array, Array]:
+        """Return the `terms` [strength, k] that G would have with column k of `columns` added."""
+        inside = self._left.T @ columns
+        outside, rank = columns - self._left @ inside, len(inside)
+        damping = 1 / (1 + self._singular[:rank] ** 2 / strengths[:, None])
+        match = (damping * self._data[:rank]) @ inside + self._residual @ outside
+        size = (damping @ inside**2 + np.sum(outside**2, axis=0)) / strengths[:, None]
+        misfit, volume = (term[:, None] for term in self.terms(strengths))
+        explained = match**2 / (strengths[:, None] * (1 + size))
+        return np.maximum(misfit - explained, 1e-14 * misfit), volume + np.log1p(size)
 
     def corner(self) -> float:
         """Return the λ at which the L-curve, log |z| against log |y − G z|, bends most."""

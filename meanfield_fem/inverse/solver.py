@@ -9,10 +9,13 @@ from scipy import linalg
 from ..core.equations import NormalEquations, Unknown
 from ..core.errors import InputError
 from ..core.types import Array
+from . import jumps
 from .estimate import Curve, Estimate
+from .parametric import Parametric
 from .penalties import Candidate
 from .priors import GaussianProcess
 from .ridge import Ridge
+from .sparse import Sparse
 from .whitening import Regression
 
 # Errors of discretisation are smooth, so a fit absorbs them and leaves a small residual. The level
@@ -46,7 +49,9 @@ class _Choice:
     log_evidence: float
 
 
-def solve(equations: NormalEquations, regularizer: Regularizer | None = None) -> Estimate:
+def solve(
+    equations: NormalEquations, regularizer: Regularizer | Sparse | Parametric | None = None
+) -> Estimate:
     """Return the estimate and its uncertainty. The default regularizer is `GaussianProcess()`.
 
     Several unknowns take turns to choose their priors, each with the others integrated out.
@@ -55,6 +60,10 @@ def solve(equations: NormalEquations, regularizer: Regularizer | None = None) ->
     regularizer = GaussianProcess() if regularizer is None else regularizer
     if not isinstance(equations, NormalEquations):
         raise InputError(f"Cannot solve a {type(equations).__name__}. Pass what mf.assemble gives.")
+    if isinstance(regularizer, Sparse):
+        return regularizer.select(equations)
+    if isinstance(regularizer, Parametric):
+        return regularizer.estimate(equations, solve, CAUTION)
     if isinstance(regularizer, type) or not hasattr(regularizer, "candidates"):
         raise InputError(
             f"regularizer is {regularizer!r}. Pass mf.inverse.GaussianProcess(), RKHS() or "
@@ -85,6 +94,9 @@ def solve(equations: NormalEquations, regularizer: Regularizer | None = None) ->
             regression.unit,
         )
         seen[k] = columns[k] @ chosen[k].factor
+        if isinstance(regularizer, GaussianProcess):
+            c, basis = chosen[k], equations.unknowns[k].basis
+            c.covariance[:] += jumps.doubt(basis, J, y, c.mean, c.factor, c.noise)
     curves = tuple(
         Curve.of(unknown, c.mean, c.covariance, c.name, c.strength)
         for unknown, c in zip(equations.unknowns, chosen.values(), strict=True)
@@ -129,7 +141,7 @@ def _choose(
     for ridge, candidate, row, logs in zip(ridges, candidates, strengths, odds, strict=True):
         z, spread = ridge.posterior(row[[logs.argmax()]], np.ones(1), noise)
         square = np.sum((candidate.factor.T @ gram @ candidate.factor) * (spread + np.outer(z, z)))
-        logs -= THRIFT / 2 * np.log1p(square / least)
+        logs -= THRIFT / 2 * np.log1p(abs(square) / least)
     weights, log_evidence = _normalise(odds)
 
     shares = weights.sum(axis=1)

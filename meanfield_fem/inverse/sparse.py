@@ -13,6 +13,9 @@ from .estimate import Curve, Estimate
 from .whitening import Regression
 
 BEAM = 200  # subsets of each size that are extended by a further term
+CAUTION = (
+    3.0  # extra terms readily absorb errors of discretisation, so noise counts this many times
+)
 RIVALS = 1e-3  # subsets with lower odds than this against the best are left out of the band
 
 type Subset = tuple[int, ...]
@@ -45,11 +48,12 @@ class Sparse:
         # What no subset explains is noise too, or else a kernel that the library lacks.
         noise = max(noise, min(m / max(y.size - len(s), 1) for s, m in misfits.items()))
         price = 2 * np.log(size) + np.log1p(y @ y / noise)
-        noise = max(noise, self.tolerance**2 * (y @ y) / max(price, 1))
+        floor = self.tolerance**2 * (y @ y) / max(price, 1)
+        noise, doubt = max(noise, floor), max(CAUTION**2 * noise, floor)
         # The data are nearly blind at r = 0, so a function that is singular there must earn more.
         sizes = np.abs(equations.basis(equations.exploration.quantile(np.linspace(0, 1, 101))))
         prices = price + 2 * np.log(np.maximum(sizes[0] / sizes[1:].max(axis=0).clip(1e-100), 1))
-        odds = {s: -(misfit / noise + prices[list(s)].sum()) / 2 for s, misfit in misfits.items()}
+        odds = {s: -(misfit / doubt + prices[list(s)].sum()) / 2 for s, misfit in misfits.items()}
         best = max(odds, key=odds.__getitem__)
 
         mean, _ = _fit(regression, best, size)

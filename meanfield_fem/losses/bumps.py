@@ -66,19 +66,31 @@ class Bumps:
         count, p = len(self._points), self._degree
         rows, values, size = np.zeros((count, 1), np.int32), np.ones((count, 1)), 1
         for axis, cells in enumerate(self._cells):
-            width = self._extent[axis] / cells
-            x = (self._points[:, axis] - self._low[axis]) / width
-            cell = x.astype(np.int32).clip(0, cells - 1)
-            # The middle interval of these splines is far enough from the ends to be uniform.
-            splines = BSplines.on(np.arange(2.0 * p + 2), p - order * (axis == along))
-            local = splines.matrix(p + (x - cell).clip(0, 1 - 1e-12)).data
-            local = local.reshape(count, splines.degree + 1)
-            for _ in range(p - splines.degree):
-                local = -np.diff(local, prepend=0, append=0) / width
-            length = int(cells if self._sampling.lattice.periodic[axis] else cells + p)
-            indices = (cell[:, None] + np.arange(p + 1, dtype=np.int32)) % length
+            x, wraps = (
+                self._points[:, axis] - self._low[axis],
+                self._sampling.lattice.periodic[axis],
+            )
+            local, indices, length = uniform_splines(
+                x, self._extent[axis], cells, wraps, p, order * (axis == along)
+            )
             shape = count, (p + 1) ** (axis + 1)
             rows = (length * rows[:, :, None] + indices[:, None]).reshape(shape)
             values, size = (values[:, :, None] * local[:, None]).reshape(shape), size * length
         starts = rows.shape[1] * np.arange(count + 1)
         return sparse.csc_array((values.ravel(), rows.ravel(), starts), (size, count)).tocsr()
+
+
+def uniform_splines(
+    x: Array, extent: float, cells: int, periodic: bool, degree: int, order: int
+) -> tuple[Array, np.ndarray, int]:
+    """Return derivatives [x, degree + 1] of B-splines on [0, extent], their indices, and count."""
+    width = extent / cells
+    cell = (x / width).astype(np.int32).clip(0, cells - 1)
+    # The middle interval of these splines is far enough from the ends to be uniform.
+    splines = BSplines.on(np.arange(2.0 * degree + 2), degree - order)
+    local = splines.matrix(degree + (x / width - cell).clip(0, 1 - 1e-12)).data
+    local = local.reshape(x.size, splines.degree + 1)
+    for _ in range(order):
+        local = -np.diff(local, prepend=0, append=0) / width
+    count = int(cells if periodic else cells + degree)
+    return local, (cell[:, None] + np.arange(degree + 1, dtype=np.int32)) % count, count

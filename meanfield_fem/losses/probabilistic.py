@@ -12,13 +12,13 @@ from .. import parallel
 from ..convolution.lattice import Convolution
 from ..core.bases import Basis
 from ..core.equations import NormalEquations, Unknown
-from ..core.errors import InputError
 from ..core.quadrature import gauss
 from ..core.types import Array, Progress, silent
 from .accuracy import Accuracy
 from .drifts import acting, drifts
 from .pairs import Pairs
 from .snapshots import Chunk, Series
+from .survey import check_sign
 
 
 def assemble(
@@ -97,13 +97,7 @@ def _energy_change(series: Series, pairs: Pairs, basis: Basis, breaks: Array) ->
     with parallel.together(series.comm):
         ends = np.concatenate([sampling.snapshots(k, k + 1) for k in (0, last)])
     mass = series.integral(sampling.values(ends))
-    size = series.integral(np.abs(sampling.values(ends)))
-    if (mass <= -size / 2).any():
-        raise InputError(
-            f"The first and last snapshots have masses {mass[0]:g} and {mass[1]:g}, but a density "
-            "has positive mass. Drop empty snapshots, and check the sign and the background of u."
-        )
-    if (mass > size / 2).all():  # otherwise noise outweighs the mass, whose ratio means nothing
+    if (mass > check_sign(series, sampling.values(ends))).all():  # else noise outweighs the mass
         ends *= mass.mean() / mass[:, None]
     r, weights = gauss(breaks, 8, longest=pairs.spectrum.balls.panel)
     gained = pairs.spectrum.pairs_within(pairs.power(ends[1:]) - pairs.power(ends[:1]), r)

@@ -9,19 +9,19 @@ import numpy as np
 from scipy import linalg
 
 from .. import parallel
-from ..convolution.grid import along_axes, derivative
+from ..convolution.grid import GridSampling, along_axes, derivative
 from ..convolution.lattice import Convolution
 from ..core.bases import Basis, BSplines
 from ..core.equations import NormalEquations, Unknown
 from ..core.quadrature import gauss
 from ..core.types import Array, Progress, silent
-from .bumps import Bumps
+from .bumps import Bumps, uniform_splines
 from .drifts import acting
 from .pairs import Pairs
 from .snapshots import Series
 from .survey import Survey
 
-MOST = 4000  # splines in space
+MOST = 2500  # splines in space, on a mesh
 SIZES = (2, 3, 4, 6, 8, 11, 15, 20, 28, 40)  # numbers of splines in time
 CLEAN = 1e-5  # a closer fit than this is not worth more splines
 
@@ -34,7 +34,7 @@ def assemble(
     breaks = acting(sampling, basis.breaks)
     convolution, pairs = Convolution(lattice, basis, breaks), Pairs(series, breaks[-1])
     splines, history = _smooth_in_time(series, survey, pairs)
-    bumps, shapes = _smooth_in_space(series, survey, sampling.values(history), splines)
+    smooth = _smooth_in_space(series, survey, sampling.values(history), splines)
     slower, rates = splines.derivative()
     slopes = [
         derivative(n, wraps) / h
@@ -46,14 +46,14 @@ def assemble(
     mine = parallel.share(nodes.size, series.across)
     for k in mine:
         now = splines(nodes[k])
-        shape = now @ shapes
+        u, laplacian, *gradient = np.tensordot(now, smooth, 1)
         forces = convolution.forces(np.tensordot(now, masses, 1)[None])[0]
         sources = sum(along_axes([*[None] * a, d], forces[:, a]) for a, d in enumerate(slopes))
-        terms = sampling.gather(np.reshape(sources, (-1, *lattice.shape))) * (shape @ bumps.values)
-        for axis, slope in enumerate(bumps.slopes):
-            terms += sampling.gather(forces[:, axis]) * (shape @ slope)
-        change = slower(nodes[k]) @ rates @ shapes @ bumps.values
-        rows = np.vstack([terms, shape @ bumps.laplacians, change])
+        terms = sampling.gather(np.reshape(sources, (-1, *lattice.shape))) * u
+        for axis, slope in enumerate(gradient):
+            terms += sampling.gather(forces[:, axis]) * slope
+        change = slower(nodes[k]) @ rates @ smooth[:, 0]
+        rows = np.vstack([terms, laplacian, change])
         gram += weights[k] / series.duration * (rows * sampling.weights) @ rows.T
         progress("assembling", (k + 1) / mine.stop)
     gram = parallel.total(gram, series.comm)
@@ -79,6 +79,7 @@ def _smooth_in_time(series: Series, survey: Survey, pairs: Pairs) -> tuple[BSpli
             pairs.add(chunk)
             moments[chunk.indices] = probes.moments(sampling.values(chunk.snapshots))
     moments = parallel.total(moments, series.comm)
+    moments -= moments.mean(axis=0)
     options = []
     for size in (n for n in SIZES if n < max(t.size, 3)):
         degree = min(size - 1, 5)
@@ -95,30 +96,61 @@ def _smooth_in_time(series: Series, survey: Survey, pairs: Pairs) -> tuple[BSpli
     return splines, parallel.total(history, series.across)
 
 
-def _smooth_in_space(
-    series: Series, survey: Survey, u: Array, splines: BSplines
-) -> tuple[Bumps, Array]:
-    """Return bumps, and the coefficients [spline, bump] of u[spline, point] in them."""
+def _smooth_in_space(series: Series, survey: Survey, u: Array, splines: BSplines) -> Array:
+    """Return ũ, Δũ and ∇ũ, as [spline, 2 + dim, point], for u[spline, point]."""
     sampling = series.sampling
-    inside = survey.inside
-    samples = series.integral(1.0 * inside) / sampling.resolution**sampling.lattice.dim
-    values = splines(series.times - series.times[0])
-    mixing = np.linalg.qr(values, "r")
+    mixing = np.linalg.qr(splines(series.times - series.times[0]), "r")
     spacing, best = max(2 * survey.width, 2 * sampling.resolution), None
-    while True:
-        bumps = Bumps(series, spacing, inside, MOST)
-        gram = bumps.gram(bumps.values)
-        gram += 1e-12 * np.diag(np.diag(gram))
-        moments = parallel.total(bumps.moments(u), sampling.comm)
-        shapes = linalg.cho_solve(linalg.cho_factor(gram), moments.T).T
-        misfit = series.integral(inside * (mixing @ (u - shapes @ bumps.values)) ** 2).sum()
+    spacing = min(spacing, sampling.diameter / 6)
+    while best is None or spacing >= 1.5 * sampling.resolution:
+        if isinstance(sampling, GridSampling):
+            fields, fitted = _fit_on_grid(sampling, u, spacing), spacing
+        else:
+            fields, fitted = _fit_on_mesh(series, survey, u, spacing)
+        misfit = series.integral((mixing @ (u - fields[:, 0])) ** 2).sum()
         # Derivatives amplify the noise, so each spline is charged double.
-        score = series.comm.bcast(misfit / max(1 - 2 * bumps.size / samples, 0.2) ** 2)
+        share = (sampling.resolution / fitted) ** sampling.lattice.dim
+        score = series.comm.bcast(misfit / max(1 - 2 * share, 0.2) ** 2)
         if best is not None and score >= best[0]:
-            return best[1:]
-        best, spacing = (score, bumps, shapes), min(spacing, bumps.spacing) / 1.3
-        if spacing < 1.5 * sampling.resolution or 1.3**sampling.lattice.dim * bumps.size > MOST:
-            return bumps, shapes
+            break
+        best = score, fields
+        spacing = 0 if fitted > spacing else fitted / 1.3  # no more splines can be had
+    return best[1]
+
+
+def _fit_on_grid(sampling: GridSampling, u: Array, spacing: float) -> Array:
+    """Fit axis by axis, which puts no limit on the number of splines."""
+    lattice, rules = sampling.lattice, []
+    for n, h, wraps in zip(lattice.shape, lattice.spacing, lattice.periodic, strict=True):
+        extent, design = h * (n - (not wraps)), []
+        for order in range(3):
+            cells, degree = max(round(extent / spacing), 1), min(5, n - 1)
+            local, at, count = uniform_splines(
+                h * np.arange(n), extent, cells, wraps, degree, order
+            )
+            design.append(np.zeros((n, count)))
+            np.add.at(design[-1], (np.arange(n)[:, None], at), local)
+        rules.append((design, linalg.pinv(design[0], rtol=1e-8)))
+    shapes = along_axes([fit for _, fit in rules], u.reshape(-1, *lattice.shape))
+    shapes = shapes.reshape(len(u), *(len(fit) for _, fit in rules))
+
+    def partial(axis: int, order: int) -> Array:
+        return along_axes([d[order * (a == axis)] for a, (d, _) in enumerate(rules)], shapes)
+
+    axes = range(lattice.dim)
+    laplacian = np.sum([partial(a, 2) for a in axes], axis=0)
+    return np.stack([partial(0, 0), laplacian, *(partial(a, 1) for a in axes)], axis=1)
+
+
+def _fit_on_mesh(series: Series, survey: Survey, u: Array, spacing: float) -> tuple[Array, float]:
+    """Fit by least squares in L², and return also the spacing that the knots were given."""
+    bumps = Bumps(series, spacing, survey.inside, MOST)
+    gram = bumps.gram(bumps.values)
+    gram += 1e-12 * np.diag(np.diag(gram))
+    moments = parallel.total(bumps.moments(u), series.comm)
+    shapes = linalg.cho_solve(linalg.cho_factor(gram), moments.T).T
+    fields = [shapes @ matrix for matrix in (bumps.values, bumps.laplacians, *bumps.slopes)]
+    return np.stack(fields, axis=1), bumps.spacing
 
 
 def _precision(gram: Array) -> float:

@@ -7,9 +7,10 @@ from scipy import sparse
 
 from .. import parallel
 from ..convolution.grid import GridSampling, along_axes
+from ..core.errors import InputError
 from ..core.quadrature import interpolation
 from ..core.types import Array
-from .snapshots import Series
+from .snapshots import Chunk, Series
 
 SNAPSHOTS = 16
 RUN = 4  # consecutive snapshots, whose difference cancels what is smooth in time
@@ -34,7 +35,10 @@ class Survey:
             variance = _mesh_noise(self.snapshots, sampling.comm)
             cell = sampling.resolution**sampling.lattice.dim
             self.power = np.full(sampling.weights.size, variance * cell)
+        self._deviation = np.sqrt(variance)
+        self._samples = parallel.total(self.snapshots.shape[1], sampling.comm)
         self.u = sampling.values(self.snapshots)
+        check_sign(series, self.u[[0, -1]])
         volume = series.integral(np.ones_like(self.power))
         square = series.integral(self.u**2).mean() / volume
         self.noise_level = float(np.sqrt(variance / max(square, 1e-300)))
@@ -50,9 +54,28 @@ class Survey:
         self.width = _width(masses, sampling.lattice.spacing)
         """The standard deviation of a Gaussian that is as sharp as u."""
 
+    def denoised(self, chunk: Chunk) -> tuple[Array, Array]:
+        """Return the chunk's amplitudes and modes, less those that noise alone would give."""
+        count = len(chunk.indices)
+        left, sizes, right = np.linalg.svd(chunk.amplitudes, full_matrices=False)
+        edge = self._deviation * (np.sqrt(count) + np.sqrt(self._samples))
+        rank = max(int(np.count_nonzero(sizes > edge)), 1)
+        return left[:, :rank] * sizes[:rank], right[:rank] @ chunk.modes
+
     def masses(self, coefficients: Array) -> Array:
         """Spread u to the lattice, less the noise in empty space, which a long kernel amplifies."""
         return self._sampling.spread(coefficients) * self.support
+
+
+def check_sign(series: Series, u: Array) -> Array:
+    """Refuse u[first and last, point] if empty or clearly negative. Return ½∫|u| dx. Collective."""
+    mass, half = series.integral(u), series.integral(np.abs(u)) / 2
+    if (mass <= -half).any():
+        raise InputError(
+            f"The first and last snapshots have masses {mass[0]:g} and {mass[1]:g}, but a density "
+            "has positive mass. Drop empty snapshots, and check the sign and the background of u."
+        )
+    return half
 
 
 def _differences(x: Array, points: int) -> sparse.csr_array:

@@ -23,7 +23,7 @@ from .pairs import Pairs
 from .snapshots import Series
 from .survey import Survey
 
-MOST = 1000  # functions of space, whose covariance is dense
+MOST = 500  # functions of space, whose covariance is dense
 PROBES = 24  # draws of noise that are sent through the convolution
 SHAPES = 4  # of the error of the rule in time
 COHERENCE = 30.0  # errors of discretisation are smooth, so a fit hides all but 1/this of them
@@ -44,9 +44,7 @@ class Residual:
 def residual(series: Series, kernel: Kernel, breaks: Array, nu: float) -> Residual:
     """Test φ, which is smooth between `breaks` from 0 to its reach, against the data. Collective."""
     sampling, survey = series.sampling, Survey(series)
-    bumps = Bumps(
-        series, max(1.5 * survey.width, 4 * sampling.resolution), survey.inside, MOST // 2
-    )
+    bumps = Bumps(series, max(1.5 * survey.width, 4 * sampling.resolution), survey.inside, MOST)
     convolution = Convolution(sampling.lattice, kernel, acting(sampling, np.asarray(breaks, float)))
     change, mean, doubt = _windows(series.times, 6)
     terms, masses = _integrate(series, survey, bumps, convolution, change, np.r_[mean, doubt])
@@ -158,10 +156,11 @@ def _integrate(
             masses[at] = u @ sampling.weights
             moved += bumps.moments(change[:, at] @ u)
             flows[:, -1] += bumps.outflows(sampling.gradients(mean[:, at] @ chunk.snapshots))
-            fields = drifts(sampling, convolution, survey.masses(chunk.modes))
+            amplitudes, modes = survey.denoised(chunk)
+            fields = drifts(sampling, convolution, survey.masses(modes))
             step = max(1, 2**18 // max(fields[0].size, 1))
             for j in range(0, len(u), step):
-                local = np.tensordot(chunk.amplitudes[j : j + step], fields, 1)
+                local = np.tensordot(amplitudes[j : j + step], fields, 1)
                 local *= u[j : j + step, None, None]
                 out = bumps.outflows(local.reshape(len(local) * size, *fields.shape[2:]))
                 out = out.reshape(len(local), size, -1)

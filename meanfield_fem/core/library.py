@@ -40,7 +40,7 @@ class Library(Functions):
         if near < 0.05:  # on a line, where close pairs are common, 1/r has no finite norm
             functions["r^-1"] = _power(-1)
         functions["log(r)"] = np.log
-        octave = np.log2(exploration.quantile(0.5))
+        octave = float(np.log2(exploration.quantile(0.5)))
         for scale in 2.0 ** (round(2 * octave) + np.arange(-4, 4)):
             functions[f"r exp(-r^2{_over(scale)})"] = _decay(1, 2, scale)
         for scale in 2.0 ** (round(octave) + np.arange(-2, 3)):

@@ -102,7 +102,7 @@ def _smooth_in_space(series: Series, survey: Survey, u: Array, splines: BSplines
     mixing = np.linalg.qr(splines(series.times - series.times[0]), "r")
     spacing, best = max(2 * survey.width, 2 * sampling.resolution), None
     spacing = min(spacing, sampling.diameter / 6)
-    while best is None or spacing >= 1.5 * sampling.resolution:
+    while best is None or spacing >= 1.1 * sampling.resolution:
         if isinstance(sampling, GridSampling):
             fields, fitted = _fit_on_grid(sampling, u, spacing), spacing
         else:
@@ -111,9 +111,8 @@ def _smooth_in_space(series: Series, survey: Survey, u: Array, splines: BSplines
         # Derivatives amplify the noise, so each spline is charged double.
         share = (sampling.resolution / fitted) ** sampling.lattice.dim
         score = series.comm.bcast(misfit / max(1 - 2 * share, 0.2) ** 2)
-        if best is not None and score >= best[0]:
-            break
-        best = score, fields
+        if best is None or score < best[0]:
+            best = score, fields
         spacing = 0 if fitted > spacing else fitted / 1.3  # no more splines can be had
     return best[1]
 

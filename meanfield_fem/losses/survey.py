@@ -41,7 +41,7 @@ class Survey:
         check_sign(series, self.u[[0, -1]])
         volume = series.integral(np.ones_like(self.power))
         square = series.integral(self.u**2).mean() / volume
-        self.noise_level = float(np.sqrt(variance / max(square, 1e-300)))
+        self.noise_level = float(np.sqrt(variance / max(float(square), 1e-300)))
         masses = sampling.spread(self.snapshots)
         cell = float(np.prod(sampling.lattice.spacing))
         self.mass_deviation = float(np.sqrt(series.integral(self.power) / volume * cell))

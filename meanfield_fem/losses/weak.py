@@ -42,7 +42,7 @@ class Residual:
 
 
 def residual(series: Series, kernel: Kernel, breaks: Array, nu: float) -> Residual:
-    """Test φ, which is smooth between `breaks` from 0 to its reach, against the data. Collective."""
+    """Test φ, smooth between `breaks` from 0 to its reach, against the data. Collective."""
     sampling, survey = series.sampling, Survey(series)
     bumps = Bumps(series, max(1.5 * survey.width, 4 * sampling.resolution), survey.inside, MOST)
     convolution = Convolution(sampling.lattice, kernel, acting(sampling, np.asarray(breaks, float)))
@@ -244,4 +244,6 @@ def _excess(
         return float(np.mean(_discount(scaled[:, 0], scaled[:, 1:]) ** 2))
 
     levels = least * np.geomspace(1, 1e14, 63)
-    return float(levels[bisect(levels[:-1], -2, key=lambda v: -score(v))]), max(score(least) / 2, 1)
+    return float(levels[bisect(levels[:-1], -2.0, key=lambda v: -score(v))]), max(
+        score(least) / 2, 1
+    )

@@ -1,4 +1,4 @@
-"""The weak and strong losses, and the weak residual, on data from closed forms and other solvers."""
+"""The weak and strong losses, and the weak residual, against closed forms and other solvers."""
 
 import numpy as np
 import pytest

@@ -102,7 +102,7 @@ def _smooth_in_space(series: Series, survey: Survey, u: Array, splines: BSplines
     mixing = np.linalg.qr(splines(series.times - series.times[0]), "r")
     spacing, best = max(2 * survey.width, 2 * sampling.resolution), None
     spacing = min(spacing, sampling.diameter / 6)
-    while best is None or spacing >= 1.1 * sampling.resolution:
+    while best is None or spacing >= 1.8 * sampling.resolution:
         if isinstance(sampling, GridSampling):
             fields, fitted = _fit_on_grid(sampling, u, spacing), spacing
         else:
@@ -112,8 +112,14 @@ def _smooth_in_space(series: Series, survey: Survey, u: Array, splines: BSplines
         share = (sampling.resolution / fitted) ** sampling.lattice.dim
         score = series.comm.bcast(misfit / max(1 - 2 * share, 0.2) ** 2)
         if best is None or score < best[0]:
-            best = score, fields
+            best = score, fields, misfit
         spacing = 0 if fitted > spacing else fitted / 1.3  # no more splines can be had
+    noise = len(u) * series.integral(survey.power) / sampling.resolution**sampling.lattice.dim
+    if isinstance(sampling, GridSampling) and series.comm.bcast(best[2] > 4 * noise):
+        # Any smoothing would remove more signal than noise, and finer splines ring at the walls.
+        slopes = sampling.gradients(u)
+        laplacian = sum(sampling.gradients(slopes[:, a])[:, a] for a in range(slopes.shape[1]))
+        return np.concatenate([np.stack([u, laplacian], axis=1), slopes], axis=1)
     return best[1]
 
 

@@ -44,12 +44,18 @@ class GridSampling:
         self.diameter = float(np.linalg.norm(extents + np.multiply(2, spacing)))
         if any(wraps):
             self.diameter = float(extents[list(wraps)].min() / 2)
-        self.margin = self._margin(along_axes(self.resampling, some))
+        self.margin = 0.5 if density.quantum else self._margin(along_axes(self.resampling, some))
         self.weights = self._weights(self.margin)
 
     @property
     def points(self) -> Array:
         return np.stack(np.meshgrid(*self.axes, indexing="ij"), -1).reshape(self.weights.size, -1)
+
+    @property
+    def walls(self) -> Array:
+        """The corners [2, dim] of the box that the density lives in."""
+        margins = np.where(self.lattice.periodic, 0.5, self.margin) * self.lattice.spacing
+        return np.array([[x[0], x[-1]] for x in self.axes]).T + np.outer([-1, 1], margins)
 
     def snapshots(self, start: int, stop: int) -> Array:
         return along_axes(self.resampling, self._density.snapshots(start, stop))

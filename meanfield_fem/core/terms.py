@@ -1,7 +1,8 @@
 """Terms that may join diffusion and interaction: growth, and an external potential."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import product
 from math import inf
 from typing import Self
 
@@ -52,6 +53,40 @@ class Logistic:
 
     def __repr__(self) -> str:
         return f"Logistic.of(rate={self.rate!r}, crowding={self.crowding!r})"
+
+
+@dataclass(frozen=True, eq=False)
+class Polynomial:
+    """V(x) = Σₖ coefficients[k] Πₐ (xₐ − centre[a])^powers[k, a]."""
+
+    centre: Array
+    powers: np.ndarray
+    coefficients: Array
+
+    def __call__(self, x: Array) -> Array:
+        offsets = x[: len(self.centre)].T - self.centre
+        return (offsets[:, None] ** self.powers).prod(axis=2) @ self.coefficients
+
+    @classmethod
+    def monomials(cls, centre: Array, degree: int) -> dict[str, Self]:
+        """Return those of degree 1 to `degree`, under names such as "x^2 y"."""
+        powers = [p for p in product(range(degree + 1), repeat=len(centre)) if 0 < sum(p) <= degree]
+        names = (
+            " ".join(f"{a}^{n}" if n > 1 else a for a, n in zip("xyz", p, strict=False) if n)
+            for p in powers
+        )
+        return {
+            n: cls(centre, np.array([p]), np.ones(1)) for n, p in zip(names, powers, strict=True)
+        }
+
+
+def combined(shapes: Sequence[Potential], coefficients: Sequence[float]) -> Potential:
+    """Return Σₖ coefficients[k] shapes[k], as a Polynomial if the shapes are monomials."""
+    monomials = [shape for shape in shapes if isinstance(shape, Polynomial)]
+    if len(monomials) == len(shapes):
+        powers = np.vstack([shape.powers for shape in monomials])
+        return Polynomial(monomials[0].centre, powers, np.array(coefficients))
+    return lambda x: sum(c * np.asarray(f(x)) for c, f in zip(coefficients, shapes, strict=True))
 
 
 def potential_values(potential: Potential, points: Array) -> Array:

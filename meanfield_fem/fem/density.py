@@ -62,6 +62,13 @@ class MeshDensity:
         Points wrap around periodic axes. Those within a twentieth of a cell of the mesh take the
         value on its boundary, and those further out the value `outside`.
         """
+        matrix, comm = self.evaluation(points), self.mesh.comm
+        values = total(np.array([matrix @ u for u in self.u]), comm)
+        values[:, total(np.diff(matrix.indptr), comm) == 0] = outside
+        return values
+
+    def evaluation(self, points: ArrayLike) -> sparse.csr_array:
+        """Return the matrix [n, local dof] of `evaluate`. Each point has its row on one rank."""
         with together(self.mesh.comm):
             x = finite("points", points)
             x = x[:, None] if x.ndim == 1 and self.dim == 1 else x
@@ -71,10 +78,7 @@ class MeshDensity:
         element = self.space.element.basix_element
         basis = element.tabulate(0, reference.astype(element.dtype))[0, :, :, 0]
         entries = (np.repeat(held, element.dim), self.dofmap[cells].ravel())
-        matrix = sparse.csr_array((basis.ravel(), entries), shape=(len(x), self.u.shape[1]))
-        values = total(np.array([matrix @ u for u in self.u]), self.mesh.comm)
-        values[:, total(np.bincount(held, minlength=len(x)), self.mesh.comm) == 0] = outside
-        return values
+        return sparse.csr_array((basis.ravel(), entries), shape=(len(x), self.u.shape[1]))
 
     def function(self, k: int) -> dolfinx.fem.Function:
         """Return a copy of the snapshot at times[k]."""

@@ -1,6 +1,7 @@
 """From normal equations to an estimate. This module knows no mesh and no particle."""
 
 from .estimate import Curve, Estimate
+from .parametric import Parametric
 from .penalties import RKHS, Tikhonov
 from .priors import GaussianProcess, Prior
 from .rough import sharpen
@@ -12,6 +13,7 @@ __all__ = [
     "Curve",
     "Estimate",
     "GaussianProcess",
+    "Parametric",
     "Prior",
     "Regularizer",
     "Sparse",

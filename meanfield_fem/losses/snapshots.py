@@ -12,7 +12,7 @@ from .. import parallel
 from ..convolution.grid import GridSampling
 from ..convolution.sampling import Sampling
 from ..core.errors import InputError
-from ..core.grid import GridDensity
+from ..core.grid import GridDensity, Replicates
 from ..core.quadrature import sample_weights
 from ..core.types import Array
 
@@ -43,21 +43,20 @@ class Series:
 
     def __init__(self, density: Any, comm: parallel.Comm | None = None) -> None:
 
+        check_density(density)
         self.sampling: Sampling
+        density = density.mean() if isinstance(density, Replicates) else density
         if isinstance(density, GridDensity):
+            if density.masked:
+                raise InputError('Only method="likelihood" can do without the missing samples.')
             self.comm = self.across = parallel.world(comm)
             with parallel.together(self.comm):
                 self.sampling = GridSampling(density)
-        elif type(density).__name__ == "MeshDensity":  # told by name, to spare importing DOLFINx
+        else:
             from ..fem.sampling import MeshSampling
 
             self.sampling = MeshSampling(density)
             self.comm, self.across = self.sampling.comm, parallel.SELF
-        else:
-            raise InputError(
-                f"Cannot learn from a {type(density).__name__}. Wrap arrays in "
-                "mf.GridDensity(u, axes, times), or open a file with mf.read(path)."
-            )
         self.density, self.nu, self.times = density, density.nu, self.sampling.times
         if self.times.size < 2:
             raise InputError("One snapshot shows no motion. Give at least two.")
@@ -103,3 +102,12 @@ class Series:
         factor = np.tril(factor[:, :rank]) if gram.any() else np.eye(len(gram), 1)
         mixing = linalg.solve_triangular(factor[:rank], np.eye(rank), lower=True)
         return factor[np.argsort(order)], mixing @ snapshots[order[:rank] - 1]
+
+
+def check_density(data: object) -> None:
+    # A MeshDensity is told by its name, to spare importing DOLFINx.
+    if not isinstance(data, GridDensity | Replicates) and type(data).__name__ != "MeshDensity":
+        raise InputError(
+            f"Cannot learn from a {type(data).__name__}. Wrap arrays in "
+            "mf.GridDensity(u, axes, times), or open a file with mf.read(path)."
+        )

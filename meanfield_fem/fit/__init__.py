@@ -1,5 +1,6 @@
 """The result of learning: the kernel, how sure it is, and ways to keep and show it."""
 
+import textwrap
 from dataclasses import dataclass
 from os import PathLike
 from typing import TYPE_CHECKING, Any
@@ -7,10 +8,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from . import parallel
-from .core.exploration import Exploration
-from .core.types import Array
-from .inverse import Estimate
+from .. import parallel
+from ..core.exploration import Exploration
+from ..core.terms import Logistic
+from ..core.types import Array
+from ..inverse import Estimate
+from .continuum import Continuum
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -24,6 +27,33 @@ class Fit:
     method: str
     nu: float | None
     """The viscosity, given or estimated; None if the experiments each had their own."""
+    trusted: bool
+    """Does the model reproduce the data, and do the data determine it?"""
+    verdict: str
+    """Why, in a sentence or two."""
+    noise_level: float
+    """The noise's standard deviation over the root mean square of the data."""
+    setting: Continuum
+
+    @property
+    def growth(self) -> Logistic | None:
+        """The logistic growth, given or fitted."""
+        return self.setting.growth
+
+    @property
+    def parameters(self) -> dict[str, float]:
+        """Every fitted number that has a name: θ, ν, and those of growth and of a potential."""
+        return self.estimate.parameters | self.estimate.scalars
+
+    @property
+    def standard_errors(self) -> dict[str, float]:
+        """Those of the `parameters`."""
+        return self.estimate.parameter_errors | self.estimate.standard_errors
+
+    @property
+    def formula(self) -> str:
+        """φ in symbols, if it was selected from a library."""
+        return self.estimate.formula
 
     @property
     def exploration(self) -> Exploration:
@@ -61,41 +91,44 @@ class Fit:
         """Do the data determine φ(r)?"""
         return self.estimate.identifiable(r)
 
+    def predict(self, initial: Any, times: ArrayLike, **options: Any) -> Any:
+        """Run the learned model from `initial`, in the data's domain. Collective.
+
+        `initial` is a function of x[3, n], or a GridDensity, whose first snapshot is taken. The
+        result is a MeshDensity. The options, such as `mesh`, are those of `ForwardSolver`.
+        """
+        return self.setting.predict(self.kernel, self.nu, initial, times, **options)
+
     def plot(self, **options: Any) -> "Figure":
         """Draw φ and its band over ρ. Options: `ax`, and a `truth` to compare with."""
-        from .report.figures import kernel_figure
+        from ..report.figures import kernel_figure
 
         return kernel_figure(self, **options)
 
     def save(self, path: str | PathLike[str], comm: parallel.Comm | None = None) -> None:
         """Write an HDF5 file for `load`. Collective."""
-        from .io.archive import write_record
+        from ..io.archive import write_record
 
-        record = {**vars(self), "estimate": self.estimate.to_record()}
+        record = vars(self) | {
+            "estimate": self.estimate.to_record(),
+            "setting": self.setting.to_record(),
+        }
         write_record(path, "fit", record, parallel.world(comm))
 
     def __repr__(self) -> str:
-        curve, span = self.estimate.kernel, self.identifiable_range
-        error = self.estimate.standard_errors.get("nu")
-        lines = {
-            "method": self.method,
-            "prior": curve.prior,
-            "nu": "each experiment's own" if self.nu is None else f"{self.nu:.4g}",
-            "uncertainty": (
-                f"{curve.uncertainty:.2%} of the kernel, in L²(ρ)"
-                if curve.uncertainty < 1
-                else "larger than the kernel"
-            ),
-            "identifiable": "r from {:.3g} to {:.3g}".format(*span) if span else "nowhere",
-        }
-        if error is not None:
-            lines["nu"] += f" ± {error:.2g} (estimated)"
-        return "\n".join(["Fit", *(f"  {name:<13}{text}" for name, text in lines.items())])
+        lines = {"method": self.method, "prior": self.estimate.kernel.prior}
+        lines |= {"formula": self.formula} if self.formula else {}
+        lines["nu"] = "each experiment's own" if self.nu is None else f"{self.nu:.4g}"
+        errors = self.standard_errors
+        lines |= {name: f"{v:.5g} ± {errors[name]:.2g}" for name, v in self.parameters.items()}
+        table = (f"  {name:<9} {text}" for name, text in lines.items())
+        return "\n".join([textwrap.fill(self.verdict, 100), *table])
 
 
 def load(path: str | PathLike[str], comm: parallel.Comm | None = None) -> Fit:
     """Read a fit that `Fit.save` wrote. Collective."""
-    from .io.archive import read_record
+    from ..io.archive import read_record
 
     record = read_record(path, "fit", parallel.world(comm))
-    return Fit(**{**record, "estimate": Estimate.from_record(record["estimate"])})
+    record["estimate"] = Estimate.from_record(record["estimate"])
+    return Fit(**record | {"setting": Continuum.from_record(record["setting"])})

@@ -1,0 +1,131 @@
+"""What a user asks `learn` for, checked."""
+
+from dataclasses import dataclass, fields, replace
+from typing import Any, Self
+
+from .. import inverse, parallel
+from ..core import checks
+from ..core.bases import Basis
+from ..core.equations import NormalEquations
+from ..core.errors import InputError
+from ..core.exploration import Exploration
+from ..core.library import Library
+from ..core.terms import Logistic, Polynomial, Potential
+from ..core.types import Array, Progress
+
+
+@dataclass(frozen=True)
+class Request:
+    """The experiments, each one's viscosity (None if it is to be estimated), and the options."""
+
+    experiments: list[Any]
+    viscosities: list[float | None]
+    comm: parallel.Comm
+    progress: Progress
+
+    basis: Basis | None = None
+    regularizer: Any = None
+    kernel: Any = None
+    """A `Parametric` form for φ."""
+    growth: bool | Logistic | None = None
+    """True to fit logistic growth, or the growth that is known."""
+    potential: Any = None
+    """The known V(x); or a dict of shapes whose coefficients are fitted; or True for a polynomial."""
+
+    @classmethod
+    def of(
+        cls,
+        experiments: list[Any],
+        nu: float | None,
+        comm: parallel.Comm | None,
+        progress: Progress,
+        options: dict[str, Any],
+    ) -> Self:
+        for name in options:
+            checks.choice("The option", name, [field.name for field in fields(cls)[4:]])
+        stated = [getattr(experiment, "nu", None) for experiment in experiments]
+        if nu is not None:
+            stated = [checks.number("nu", nu)] * len(experiments)
+        if None in stated and set(stated) != {None}:
+            raise InputError(
+                f"Experiment {stated.index(None) + 1} states no viscosity, but others do. Give nu."
+            )
+        mesh = getattr(experiments[0], "mesh", None)
+        return cls(
+            experiments, stated, mesh.comm if mesh else parallel.world(comm), progress, **options
+        )
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.basis, Basis | None):
+            raise InputError(
+                f"basis is a {type(self.basis).__name__}. Use mf.BSplines(reach, size), or "
+                "mf.Functions([...], reach) for functions of your own."
+            )
+        if not isinstance(self.growth, bool | Logistic | None):
+            raise InputError(
+                "growth must be True, to fit it, or a known mf.Logistic(rate, capacity)."
+            )
+        if isinstance(self.potential, dict) and {"nu", "rate", "crowding"} & self.potential.keys():
+            raise InputError('"nu", "rate" and "crowding" are taken. Rename that shape.')
+        if not isinstance(self.kernel, inverse.Parametric | None):
+            raise InputError("kernel must be a form to fit: mf.Parametric(function, start).")
+        if self.kernel is not None and self.regularizer is not None:
+            raise InputError("A parametric kernel needs no regularizer. Give only one of the two.")
+
+    @property
+    def nu(self) -> float | None:
+        """The viscosity that all experiments are known to share."""
+        return self.viscosities[0] if len(set(self.viscosities)) == 1 else None
+
+    @property
+    def automatic(self) -> bool:
+        """Are both the basis and the prior left to the data?"""
+        return self.basis is None and self.regularizer is None and self.kernel is None
+
+    @property
+    def direct_applies(self) -> bool:
+        """Can a loss that does not simulate take these data and terms?"""
+        masked = any(getattr(experiment, "masked", False) for experiment in self.experiments)
+        return not (masked or self.growth or self.potential)
+
+    def solve(self, equations: NormalEquations) -> inverse.Estimate:
+        """Solve on one rank, and give the estimate to all. Collective."""
+        regularizer = self.kernel or self.regularizer
+        if regularizer is None and isinstance(self.basis, Library):
+            regularizer = inverse.Sparse()
+
+        def with_bases(estimate: inverse.Estimate, bases: list[Any]) -> inverse.Estimate:
+            pairs = zip(estimate.curves, bases, strict=True)
+            return replace(estimate, curves=tuple(replace(c, basis=b) for c, b in pairs))
+
+        # The bases stay behind, since a user's own functions could not travel.
+        bases = [unknown.basis for unknown in equations.unknowns]
+        bare = parallel.on_root(
+            self.comm,
+            lambda: with_bases(inverse.solve(equations, regularizer), [None] * len(bases)),
+        )
+        return with_bases(bare, bases)
+
+    def choose_basis(self, splines: Basis, exploration: Exploration) -> Basis:
+        """Return the user's basis, a library to select from, or the `splines` that suit the data."""
+        if self.basis is None and isinstance(self.regularizer, inverse.Sparse):
+            return Library.default(exploration)
+        return self.basis or splines
+
+    def potential_terms(
+        self, box: Array, periodic: tuple[bool, ...]
+    ) -> Potential | dict[str, Potential] | None:
+        """Return the known potential, or by name the shapes whose coefficients are to be fitted."""
+        if self.potential is not True:
+            return self.potential or None
+        if any(periodic):
+            raise InputError("A polynomial is not periodic. Give potential= a dict of shapes.")
+        return dict(Polynomial.monomials(box.mean(axis=0), 4 if len(periodic) == 1 else 2))
+
+
+def listed(data: Any) -> list[Any]:
+    """Return the experiments in `data`."""
+    experiments = list(data) if isinstance(data, list | tuple) else [data]
+    if not experiments:
+        raise InputError("The list of experiments is empty. Give at least one.")
+    return experiments

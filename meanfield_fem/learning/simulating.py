@@ -1,0 +1,189 @@
+"""Fits to densities through the forward solver, and the default that decides whether to make one."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from importlib import import_module
+
+import numpy as np
+
+from ..core.bases import Basis
+from ..core.equations import NormalEquations, Unknown
+from ..core.errors import SolverError
+from ..core.terms import Logistic
+from ..fit import Fit
+from ..fit.continuum import Continuum
+from ..inverse import Estimate
+from ..inverse.gauss_newton import Descent, descend
+from ..inverse.rough import sharpen
+from ..losses.knots import graded_splines
+from ..losses.simulating.experiment import Experiment
+from ..losses.simulating.law import Law
+from ..losses.simulating.misfit import Likelihood, Loss, Residuals
+from ..losses.simulating.observations import LARGEST, Observations, samples
+from ..losses.simulating.problem import Linearized, Point
+from ..losses.snapshots import Series
+from . import direct
+from .request import Request
+from .verdict import Agreement, judge, percent
+
+SIZE = (48, 32, 24)  # splines, by dimension: each costs a tangent
+TOLERATED = 0.01  # a systematic misfit, relative to u
+SETTLED = 1e-4  # the precision of a direct loss, below which a simulation has nothing to add
+
+
+def fit(request: Request, method: str) -> Fit:
+    """Return the fit by the likelihood or the Wasserstein distance. Collective."""
+    loss: Loss = Likelihood
+    if method == "wasserstein":
+        loss = import_module("..losses.simulating.wasserstein", __package__).Wasserstein
+    problem = Simulating(request)
+    return problem.fit(method, problem.descend(loss, problem.start()))
+
+
+def best_fit(request: Request) -> Fit:
+    """Return the probabilistic fit, unless the likelihood explains the data better. Collective."""
+    if not request.direct_applies:
+        return fit(request, "likelihood")
+    first = direct.Direct(request, "probabilistic")
+    equations, estimate = first.solve()
+    plain = first.fit(estimate)
+    if max(map(samples, request.experiments)) > LARGEST:
+        return plain
+    problem = Simulating(request)
+    again = problem.attempt(problem.law(estimate))
+    before = problem.misfit(again) if again else np.inf
+    noise = max(
+        e.observations.noise.level(e.observations.values) / e.observations.rms
+        for e in problem.experiments
+    )
+    # With snapshots this clean and this close, the direct integrals are the more exact of the two.
+    if plain.trusted and equations.precision < SETTLED and before < max(TOLERATED, 30 * noise):
+        return plain
+    descent = problem.descend(Likelihood, problem.start([again] if again else []))
+    if plain.trusted and problem.misfit(descent.point) > 0.9 * before:
+        return plain
+    return problem.fit("likelihood", descent)
+
+
+class Simulating:
+    """All the experiments, ready to be simulated. All calls are collective."""
+
+    def __init__(self, request: Request) -> None:
+        self.request = request
+        self.experiments = [
+            Experiment(Observations(data, request.comm), nu)
+            for data, nu in zip(request.experiments, request.viscosities, strict=True)
+        ]
+        self._visible = [Series(e.observations.visible(), request.comm) for e in self.experiments]
+        self.rho = direct.exploration(self._visible)
+
+    def law(self, estimate: Estimate | None = None) -> Law:
+        """Return the law of a direct estimate, or else one without interaction."""
+        request, seen = self.request, self.experiments[0].observations
+        scalars = {}
+        if request.viscosities[0] is None:
+            guess = float(self.rho.quantile(0.68) ** 2 / np.ptp(seen.times) / 16)
+            found = estimate.scalars["nu"] if estimate else 0
+            scalars["nu"] = found if found > 0 else guess
+        potential = request.potential_terms(seen.box, seen.periodic)
+        shapes = potential if isinstance(potential, dict) else {}
+        scalars |= dict.fromkeys([*shapes, *["rate", "crowding"] * (request.growth is True)], 0.0)
+        return Law(
+            ((1.0, estimate.kernel),) if estimate else (),
+            scalars,
+            shapes,
+            None if isinstance(potential, dict) else potential,
+            request.growth if isinstance(request.growth, Logistic) else None,
+        )
+
+    def attempt(self, law: Law) -> Point | None:
+        """Return the simulations under a law, unless the solver fails on it."""
+        with suppress(SolverError):
+            return Point(law, [experiment.simulate(law) for experiment in self.experiments])
+        return None
+
+    def start(self, known: Sequence[Point] = ()) -> Point:
+        """Return whichever fits best: a known point, no interaction, or the weak form's estimate."""
+        law = self.law()
+        points: list[Point | None] = [Point(law, [e.simulate(law) for e in self.experiments])]
+        if self.request.direct_applies:
+            plain = replace(self.request, basis=None, regularizer=None, kernel=None)
+            points.append(self.attempt(self.law(direct.Direct(plain, "weak").solve(False)[1])))
+        return min(filter(None, [*points, *known]), key=self.misfit)
+
+    def misfit(self, point: Point) -> float:
+        """Return the size of the residuals, relative to u."""
+        return float(np.sqrt(np.mean([residuals.size**2 for residuals in self._residuals(point)])))
+
+    def descend(self, loss: Loss, point: Point) -> Descent[Point]:
+        request = self.request
+        resolution = min(experiment.discretisation.resolution for experiment in self.experiments)
+        splines = graded_splines(
+            self.rho, resolution, SIZE[self.experiments[0].observations.dim - 1]
+        )
+
+        def about(basis: Basis, with_initial: bool, point: Point) -> Linearized:
+            request.progress("fitting", 0.0)
+            unknown = Unknown(basis, self.rho, resolution=resolution)
+            return Linearized(self.experiments, loss, request.solve, unknown, with_initial, point)
+
+        basis = request.choose_basis(splines, self.rho)
+        if any(experiment.initial for experiment in self.experiments):
+            point = descend(partial(about, basis, False), point, 60).point
+            for experiment, simulation in zip(self.experiments, point.simulations, strict=True):
+                experiment.observations.learn_noise(simulation.values)
+        descent = descend(partial(about, basis, True), point, 3)
+
+        def assemble(basis: Basis) -> NormalEquations:
+            return about(basis, True, descent.point).equations
+
+        if request.automatic and descent.converged:
+            sharp, _ = sharpen(assemble, descent.equations, descent.estimate, request.solve)
+            if sharp is not descent.equations:
+                descent = descend(partial(about, sharp.basis, True), descent.point, 3)
+        request.progress("fitting", 1.0)
+        return descent
+
+    def fit(self, method: str, descent: Descent[Point]) -> Fit:
+        """Return the fit, with ρ from its simulations and a verdict from their residuals."""
+        request, point, seen = self.request, descent.point, self.experiments[0].observations
+        rho = direct.exploration([Series(s.density) for s in point.simulations])
+        curve = replace(descent.estimate.kernel, exploration=rho)
+        estimate = replace(descent.estimate, curves=(curve,))
+        law = point.law.towards(estimate, 1)
+        nu = max(law.scalars["nu"], 0) if "nu" in law.scalars else request.nu
+        residuals = self._residuals(point)
+        agreements = [_agreement(each, descent.converged) for each in residuals]
+        small = direct.negligible(self._visible[0], point.simulations[0].density.nu or 0, estimate)
+        moving = any(each.moving for each in residuals)
+        verdict = judge(min(agreements, key=lambda a: a.holds), estimate, small, moving)
+        mesh, spacing = getattr(seen.density, "mesh", None), float(seen.spacing.min())
+        setting = Continuum(seen.box, seen.periodic, spacing, law.growth, law.potential, mesh)
+        return Fit(estimate, method, nu, *verdict, max(r.level for r in residuals), setting)
+
+    def _residuals(self, point: Point) -> list[Residuals]:
+        pairs = zip(self.experiments, point.simulations, strict=True)
+        return [Residuals.of(e.observations, simulation.values) for e, simulation in pairs]
+
+
+def _agreement(residuals: Residuals, converged: bool) -> Agreement:
+    if not residuals.structured:
+        return Agreement(False, "the snapshots show nothing but noise")
+    size, noise = percent(residuals.size), percent(residuals.noise)
+    if residuals.scatter is not None:
+        holds = residuals.size < 1.5 * residuals.scatter + TOLERATED
+        benchmark = f"replicates scatter by {percent(residuals.scatter)}"
+    else:
+        holds = residuals.systematic < max(0.5 * residuals.noise, TOLERATED)
+        benchmark = f"the noise is {noise}"
+    if not holds:
+        return Agreement(
+            False,
+            f"the fitted model does not reproduce the data. It is off by {size}, where "
+            f"{benchmark}. {direct.ADVICE}",
+        )
+    if not converged:
+        return Agreement(False, f"the fit is within {size} of the data, but did not settle")
+    return Agreement(True, f"the model reproduces the data to {size}, where {benchmark}")

@@ -1,0 +1,1 @@
+"""Losses that compare snapshots with a simulation, and so go through the forward solver."""

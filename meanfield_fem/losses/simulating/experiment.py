@@ -1,0 +1,194 @@
+"""One experiment, simulated under a law and linearised about that simulation."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import linalg, sparse
+
+from ... import parallel
+from ...convolution.lattice import Convolution
+from ...convolution.scattered import faded
+from ...core.bases import Basis
+from ...core.types import Array
+from ...fem.density import MeshDensity
+from ...fem.galerkin import Galerkin
+from ...fem.solver import ForwardSolver
+from ...fem.tangents import Sources, step_times, tangents
+from .discretisation import Discretisation, observer
+from .initial import InitialState
+from .law import Law
+from .misfit import Misfit, variances
+from .observations import Observations
+
+
+@dataclass(frozen=True, eq=False)
+class Simulation:
+    """A solution from the initial state z, at the tangents' steps and at the observed points."""
+
+    galerkin: Galerkin
+    """The discretisation of the tangents."""
+    z: Array
+    steps: Array
+    states: Array
+    """[step, unknown]"""
+    density: MeshDensity
+    """At the observed times."""
+    values: Array
+    """[time, point], on every rank."""
+
+
+@dataclass(frozen=True, eq=False)
+class Quadratic:
+    """A step v changes the cost by vᵀ H v − 2 gᵀv, once the initial state has followed it.
+
+    v has an entry for each basis function, one for the present kernel, and one for each scalar.
+    """
+
+    H: Array
+    g: Array
+    shift: Array
+    """The step in z is shift @ [1, −v]."""
+    gain: float
+    """What the cost falls by when z alone moves."""
+
+
+class Experiment:
+    """Observations, and the means to simulate them. All calls are collective."""
+
+    def __init__(self, observations: Observations, nu: float | None) -> None:
+        self.observations, self.nu = observations, nu
+        self.discretisation = Discretisation.of(observations)
+        self.comm = self.discretisation.mesh.comm
+        self._observers: dict[int, sparse.csr_array] = {}
+        noise = observations.noise.level(observations.values) / np.abs(observations.values).max()
+        self.rtol = float(np.clip(noise / 100, 1e-7, 1e-4))
+
+    @cached_property
+    def initial(self) -> InitialState | None:
+        """The prior on the initial state, or None if the first snapshot is clean."""
+        seen = self.observations
+        return None if seen.clean else InitialState.of(seen, variances(seen, seen.smooth[0]))
+
+    def simulate(
+        self,
+        law: Law,
+        z: Array | None = None,
+        like: Simulation | None = None,
+        refinement: float = 1,
+    ) -> Simulation:
+        """Solve the equation, keeping the states at steps that suit the simulation `like` it."""
+        times = self.observations.times
+        if z is None:
+            z = self.initial.start if self.initial else np.zeros(0)
+        steps = times[0] + np.ptp(times) * np.linspace(0, 1, 33) ** 1.5
+        if like is not None:
+            steps = step_times(like.galerkin, like.steps, like.states, refinement)
+        steps[[0, -1]] = times[[0, -1]]
+        solver = ForwardSolver(
+            self.discretisation.mesh,
+            law.kernel,
+            law.scalars["nu"] if self.nu is None else self.nu,
+            self.discretisation.degree,
+            self.rtol,
+            periodic=self.observations.periodic,
+            potential=law.potential,
+            growth=law.growth,
+            positive=False,  # limiters are not differentiable
+            petsc_options={"ts_max_steps": 3000},
+        )
+        both = np.union1d(steps, times)
+        whole = solver.solve(self._state(z), both)
+        seen = whole.u[np.searchsorted(both, times)]
+        density = MeshDensity(whole.space, seen, times, solver.nu, whole.periodic)
+        galerkin = solver.galerkin
+        if (degree := self.discretisation.tangent_degree) < self.discretisation.degree:
+            galerkin = Galerkin(galerkin.domain, degree, law.kernel, None, law.potential)
+        at_nodes = solver.galerkin.element.tabulate(0, galerkin.element.points)[0, :, :, 0]
+        cells = whole.u[np.searchsorted(both, steps)].take(whole.dofmap, axis=1) @ at_nodes.T
+        states = galerkin.unknowns.average(cells).T
+        return Simulation(
+            galerkin, z, steps, states, density, self._observe(solver.galerkin, seen).T
+        )
+
+    def linearize(
+        self, law: Law, simulation: Simulation, basis: Basis, misfit: Misfit, with_initial: bool
+    ) -> Quadratic:
+        """Return the Gauss–Newton model of misfit + |z|²/inflation."""
+        size = basis.size + 1 + len(law.scalars)
+        H, g = 0.0, 0.0
+        for k, at_points in enumerate(self.tangents(law, simulation, basis, with_initial)):
+            J, r = misfit.linearize(k, at_points)
+            rows = slice(self.comm.rank, None, self.comm.size)
+            J = np.ascontiguousarray(J[rows])
+            H, g = H + J.T @ J, g + r[rows] @ J
+        H, g = parallel.total(H, self.comm), parallel.total(g, self.comm)
+        z = simulation.z
+        if len(g) == size:
+            return Quadratic(H, g, np.zeros((z.size, size + 1)), 0.0)
+        pull = g[size:] - z / misfit.inflation
+        inner = H[size:, size:] + np.eye(z.size) / misfit.inflation
+        shift = linalg.solve(inner, np.column_stack([pull, H[size:, :size]]), assume_a="sym")
+        reduced = H[:size, :size] - H[:size, size:] @ shift[:, 1:]
+        gain = float(pull @ shift[:, 0])
+        return Quadratic((reduced + reduced.T) / 2, g[:size] - pull @ shift[:, 1:], shift, gain)
+
+    def tangents(
+        self, law: Law, simulation: Simulation, basis: Basis, with_initial: bool
+    ) -> Iterator[Array]:
+        """Yield, for each observed time, the derivatives [point, j] of the simulated values.
+
+        They are in the basis's coefficients, the present kernel's scale, the scalars, and z.
+        """
+        galerkin, nu = simulation.galerkin, simulation.density.nu or 0.0
+        start = np.zeros((galerkin.unknowns.size, basis.size + 1 + len(law.scalars)))
+        if with_initial and self.initial:
+            nodes = galerkin.domain.positions(galerkin.element.points)
+            changes = self.initial.derivatives(nodes.reshape(-1, nodes.shape[2]), simulation.z)
+            cells = changes.reshape(len(changes), *nodes.shape[:2])
+            start = np.hstack([start, galerkin.unknowns.average(cells)])
+        history = simulation.steps, simulation.states
+        sources, wanted = _sources(galerkin, law, basis), self.observations.times
+        for block in tangents(galerkin, nu, law.growth, *history, start, sources, wanted):
+            yield self._observe(galerkin, galerkin.unknowns.dofs(block))
+
+    def _observe(self, galerkin: Galerkin, dofs: Array) -> Array:
+        """Return dofs[j, local dof] at the observed points, as [point, j] on every rank."""
+        if (degree := galerkin.element.degree) not in self._observers:
+            self._observers[degree] = observer(self.observations, galerkin.space)
+        return parallel.total(self._observers[degree] @ dofs.T, self.comm)
+
+    def _state(self, z: Array) -> Any:
+        """Return the initial state for the forward solver."""
+        if (initial := self.initial) is None:
+            return self.observations.first()
+        return lambda x: initial.density(x[: self.observations.dim].T, z)
+
+
+def _sources(galerkin: Galerkin, law: Law, basis: Basis) -> Sources:
+    """Return what drives the tangents. In `law.scalars`, the terms of growth come last."""
+    domain, transfer = galerkin.domain, galerkin.interaction.transfer
+
+    def kernels(r: Array) -> Array:
+        return np.vstack([basis(np.minimum(r, basis.reach)).T, law.kernel(r)])
+
+    cut, end = faded(kernels, domain.diameter, transfer.lattice)
+    if reach := domain.reach(None):
+        cut, end = kernels, reach
+    breaks = np.concatenate([basis.breaks, *(curve.basis.breaks for _, curve in law.curves)])
+    breaks = np.unique(np.r_[breaks, end].clip(0, end))
+    convolution = Convolution(transfer.lattice, lambda r: cut(r).T, breaks)
+    slopes = [galerkin.gradient_of(shape)[None] for shape in law.shapes.values()]
+
+    def sources(state: Array) -> tuple[Array, Array]:
+        u = galerkin.values(state)
+        fields = convolution.forces(transfer.spread(u))[0]
+        forces = transfer.gather(fields.reshape(-1, *transfer.lattice.shape))
+        fluxes = [u * forces.reshape(len(fields), domain.dim, u.size)]
+        fluxes += [galerkin.gradients(state)] if "nu" in law.scalars else []
+        fluxes += [u * slope for slope in slopes]
+        return np.concatenate(fluxes), np.vstack([u, -(u**2)]) if "rate" in law.scalars else u[:0]
+
+    return sources

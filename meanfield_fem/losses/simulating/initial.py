@@ -1,0 +1,137 @@
+"""The unknown initial state, u₀ = envelope × exp(f), with a Gaussian-process prior on f.
+
+The envelope is the first snapshot, blurred and with its empty parts cleared. So u₀ is positive,
+noise far from the mass does not become mass, and f is smooth enough for a small basis.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import linalg, ndimage
+from scipy.spatial.distance import cdist
+
+from ...core.types import Array
+from .observations import BLUR, Observations
+
+MOST = (120, 320, 400)  # basis functions, by dimension
+AMPLITUDES = np.geomspace(1e-3, 3, 22)
+
+
+@dataclass(frozen=True, eq=False)
+class InitialState:
+    """f = Σⱼ zⱼ fⱼ, where the fⱼ mix Gaussians at the `centres`, and z is standard normal."""
+
+    observations: Observations
+    envelope: Array
+    """Its logarithm, on the lattice of the observations."""
+    length: float
+    centres: Array
+    mixing: Array
+    start: Array
+    """The z that suits the first snapshot alone."""
+
+    def density(self, points: Array, z: Array) -> Array:
+        """Return u₀ at points[n, dim]."""
+        where = self.observations.on_lattice(points)
+        logs = ndimage.map_coordinates(self._spline, where, mode="nearest", prefilter=False)
+        for start in range(0, len(points), 2**12):
+            part = slice(start, start + 2**12)
+            logs[part] += self._bumps(points[part]) @ (self.mixing @ z)
+        return np.exp(np.minimum(logs, self.envelope.max() + 10))
+
+    def derivatives(self, points: Array, z: Array) -> Array:
+        """Return ∂u₀/∂zⱼ as [j, n]."""
+        return (self._bumps(points) @ self.mixing).T * self.density(points, z)
+
+    def _bumps(self, points: Array) -> Array:
+        return _correlation(self.observations, points, self.centres, self.length)
+
+    @cached_property
+    def _spline(self) -> Array:
+        return ndimage.spline_filter(self.envelope, mode="nearest")
+
+    @classmethod
+    def of(cls, observations: Observations, variance: Array) -> "InitialState":
+        """Choose the prior's length and amplitude by the evidence of the first snapshot."""
+        peak = np.abs(observations.blurred[0][0]).max()
+        visible = observations.significant[:1]
+        visible = visible if visible.any() else np.abs(observations.blurred[0][:1])
+        envelope = np.log(observations.blur(visible, BLUR)[0] + 1e-9 * peak + 1e-300)
+        none = np.zeros((0, observations.dim)), np.zeros((0, 0)), np.zeros(0)
+        best = cls(observations, envelope, 1.0, *none)
+        base = np.log(best.density(observations.points, best.start))
+        weights = np.sqrt(observations.counts[0] / variance)
+        seen = np.exp(base) * weights > 0.01
+        points, base, weights = observations.points[seen], base[seen], weights[seen]
+        samples = weights * observations.values[0, seen]
+        record, length = -np.inf, 2.0 * float(np.ptp(points, axis=0).max() if seen.any() else 0)
+        misses = 0
+        while length > 1.2 * observations.spacing.min() and misses < 3:
+            centres, mixing = _basis(observations, points, np.exp(base) * weights, length)
+            features = _correlation(observations, points, centres, length) @ mixing
+            evidence, amplitude, z = _fit(features, base + np.log(weights), samples)
+            misses += evidence <= record
+            if evidence > record:
+                record, misses = evidence, 0
+                best = cls(
+                    observations, envelope, length, centres, amplitude * mixing, z / amplitude
+                )
+            if len(centres) == MOST[observations.dim - 1]:
+                break
+            length /= 1.5
+        return best
+
+
+def _correlation(observations: Observations, a: Array, b: Array, length: float) -> Array:
+    """Return the Gaussian correlations [a, b], with each periodic axis rolled into a circle."""
+
+    def rolled(points: Array) -> Array:
+        wraps = list(observations.periodic)
+        radii = np.ptp(observations.box, axis=0)[wraps] / (2 * np.pi)
+        angles = points[:, wraps] / radii
+        flat = points[:, np.logical_not(wraps)]
+        return np.hstack([flat, radii * np.cos(angles), radii * np.sin(angles)]) / length
+
+    return np.exp(-np.minimum(cdist(rolled(a), rolled(b), "sqeuclidean") / 2, 100))
+
+
+def _basis(
+    observations: Observations, points: Array, gains: Array, length: float
+) -> tuple[Array, Array]:
+    """Return centres and mixing, by Cholesky steps at the points where f is best seen.
+
+    It stops once what is left of f would be lost in the noise.
+    """
+    stride = np.random.default_rng(0).permutation(len(points))[:4000]
+    squares = gains[stride] ** 2 * len(points) / stride.size
+    points, most = points[stride], min(MOST[observations.dim - 1], stride.size)
+    factor, left, chosen = np.zeros((most, len(points))), np.ones(len(points)), []
+    for k in range(most):
+        pivot = int(np.argmax(left * squares))
+        if k and (left @ squares < 3 or left[pivot] < 1e-10):
+            break
+        column = _correlation(observations, points[[pivot]], points, length)[0]
+        factor[k] = (column - factor[:k, pivot] @ factor[:k]) / np.sqrt(left[pivot])
+        left = (left - factor[k] ** 2).clip(0)
+        chosen.append(pivot)
+    triangle = np.triu(factor[: len(chosen), chosen])
+    return points[chosen], linalg.solve_triangular(triangle, np.eye(len(chosen)))
+
+
+def _fit(features: Array, base: Array, samples: Array) -> tuple[float, float, Array]:
+    """Fit samples ≈ exp(base + features z) + unit noise. Return evidence, amplitude and z."""
+    z = np.zeros(features.shape[1])
+    for _ in range(5):
+        model = np.exp(base + features @ z)
+        J = model[:, None] * features
+        sizes, directions = linalg.eigh(J.T @ J)
+        data = (samples - model + J @ z) @ J @ directions
+        precisions = sizes.clip(0) + AMPLITUDES[:, None] ** -2
+        volumes = np.log(precisions * AMPLITUDES[:, None] ** 2).sum(axis=1)
+        k = np.argmax((data**2 / precisions).sum(axis=1) - volumes)
+        step = directions @ (data / precisions[k]) - z
+        growth = np.max(features @ step + np.minimum(np.log(model + 1e-300), 0), initial=0)
+        z += step / max(1, growth)
+    misfit = np.sum((samples - np.exp(base + features @ z)) ** 2) + z @ z / AMPLITUDES[k] ** 2
+    return float(-(misfit + volumes[k]) / 2), float(AMPLITUDES[k]), z

@@ -158,6 +158,15 @@ def piecewise(unknown: Unknown) -> list[Prior]:
     return [
         *(Prior(typical * length, smoothness, odd=True) for length, smoothness in shapes),
         *(Prior(typical * length, np.inf, log_odds=-2) for length in (1, 8)),
+        Prior(typical / 8, np.inf, odd=True, decay=typical / 2),
         Prior(2, 2.5, core=0.3 * typical, log_odds=-4),
         Prior(1, 2.5, -2, odd=True, core=core, log_odds=-10),
+        *hard_cores(unknown),
     ]
+
+
+def hard_cores(unknown: Unknown) -> list[Prior]:
+    """Return a prior like a high inverse power of r, if pairs keep their distance."""
+    nearest = unknown.exploration.support[0]
+    apart = nearest > unknown.exploration.quantile(0.68) / 20
+    return [Prior(0.5, np.inf, -7, odd=True, core=nearest / 2)] if apart else []

@@ -4,8 +4,9 @@ The model is φ = f + Σⱼ gⱼ(r) [r < pⱼ], with f a Gaussian process and ea
 can imitate a step at any pⱼ as far as the data see it, so the search itself needs no assembly.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -17,12 +18,14 @@ from ..core.quadrature import gauss
 from ..core.types import Array
 from . import jumps
 from .estimate import Estimate
-from .priors import Prior, family, piecewise
+from .priors import Prior, family, hard_cores, piecewise
 from .ridge import STRENGTHS, Ridge
+from .solver import CAUTION
 from .whitening import Regression
 
 MOST = 6  # jumps
 PRICE = 4.0  # the log of the odds by which the evidence must favour each jump
+FIRST = 2.0  # what the first jump costs on top: most kernels have none
 
 
 def sharpen(
@@ -49,7 +52,7 @@ def sharpen(
         placed, widths = model.at, search.widths(model)
         sharper = assemble(jumps.with_jumps(basis, placed, widths))
         search = _Search(sharper, estimate, basis)
-        model = search.prune(search.settle(model))
+        model = search.prune(search.settle(model), corners=False)
         # Among the close knots, the equations already hold all that a jump's move would change.
         close = (np.abs(model.at[:, None] - placed) <= 3 * widths).any(axis=1)
         if model.at.size and (close.all() or not remaining):
@@ -93,9 +96,12 @@ class _Search:
         typical = float(unknown.exploration.quantile(0.68))
         rivals = [p for p in family(unknown) if str(p) == estimate.kernel.prior]
         rivals = rivals or [Prior(4 * typical, 0.5), Prior(typical, 2.5, odd=True)]
-        self._plain = self._best(rivals, _Model(None, np.zeros(0), np.zeros(0), 0))
+        plain = self._best(rivals, _Model(None, np.zeros(0), np.zeros(0), 0))
+        # Errors of discretisation are not white, so they make up evidence more easily than noise.
+        start = FIRST if equations.calibrated else CAUTION * (FIRST + PRICE)
+        self._plain = replace(plain, log_evidence=plain.log_evidence + start)
         self._pieces = [None, *(p for p in piecewise(unknown) if p.core is None)]
-        self._scouts = [None, Prior(typical / 2, np.inf, odd=True)]
+        self._scouts = [None, Prior(typical / 2, np.inf, odd=True), *hard_cores(unknown)]
         nearest, farthest = unknown.exploration.quantile([0.02, 0.9999])
         thirds = np.linspace(self._breaks[:-1], self._breaks[1:], 3, endpoint=False).T.ravel()
         inside = (thirds > max(nearest, 4 * unknown.resolution)) & (thirds < farthest)
@@ -114,12 +120,12 @@ class _Search:
                 best = max(best, model, key=_merit)
                 # A scout may need several jumps to catch up, but is recalled if it falls far short.
                 gain = model.merit - before.merit
-                if gain < 0 or model.merit + 2 * gain < max(best.merit, plain.merit - 3 * PRICE):
+                if gain < 0 or model.merit + 1.5 * gain < max(best.merit, plain.merit - 3 * PRICE):
                     break
         if best.merit < plain.merit + PRICE and self._grid.size:
             # The rival may have a core, or fine detail, that the scouts lack.
             best = max(best, self._add(plain, self._grid), key=_merit)
-        if best.merit < plain.merit - PRICE:
+        if best.merit < plain.merit - PRICE - FIRST:
             return plain
         best = self._polish(best)
         while best.at.size < MOST and (grid := self._free(best.at)).size:
@@ -160,18 +166,19 @@ class _Search:
         tried = [replace(model, at=places, errors=errors) for places in (model.at, at)]
         return max((self._best([model.prior], m) for m in tried), key=_merit)
 
-    def prune(self, model: _Model) -> _Model:
-        """Drop the jumps that do not pay, or that mere corners would explain about as well."""
+    def prune(self, model: _Model, corners: bool = True) -> _Model:
+        """Drop the jumps that do not pay, or that mere `corners` would explain about as well."""
         while model.at.size:
             fewer = [model.without(j) for j in range(model.at.size)]
             fewer = [m for m in fewer if m.at.size or m.prior is not None]
-            rival = max([self._plain, *(self._best([model.prior], m) for m in fewer)], key=_merit)
+            fewer = [self._best([model.prior], m) for m in fewer]
+            rival = max([self._plain, *fewer, *self._merged(model)], key=_merit)
             if rival.merit < model.merit:
-                bent = [self._bent(model, j) for j in range(model.at.size)]
-                if max(bent) < model.log_evidence - PRICE:
+                bent = [self._bent(model, j) for j in range(model.at.size) if corners]
+                if max(bent, default=-np.inf) < model.log_evidence - PRICE - FIRST:
                     break
                 rival = model.without(int(np.argmax(bent)))
-            model = self.settle(rival)
+            model = self.settle(rival) if rival.at.size else self._plain
         return model
 
     def widths(self, model: _Model) -> Array:
@@ -180,6 +187,13 @@ class _Search:
         gaps = np.abs(model.at[:, None] - np.r_[0, model.at, self._basis.reach])
         widths = np.minimum(model.errors / spacing, np.sort(gaps)[:, 1] / spacing / 10)
         return spacing * 2 ** np.round(np.log2(widths.clip(1 / 32, 1 / 2)))
+
+    def _merged(self, model: _Model) -> Iterator[_Model]:
+        """Yield the models with one jump for two close ones, which coarse splines can favour."""
+        for i, j in combinations(range(model.at.size), 2):
+            if abs(model.at[i] - model.at[j]) < 4 * self._spacing(model.at[i]):
+                between = np.linspace(model.at[i], model.at[j], 17)
+                yield self.settle(self._add(model.without(j).without(i), between))
 
     def _bent(self, model: _Model, j: int) -> float:
         """Return the log-evidence for the best corner in place of jump j."""
@@ -210,7 +224,7 @@ class _Search:
         for prior in dict.fromkeys(priors):
             ridge = self._ridge(prior, model.at)
             evidence = self._evidence(prior, *ridge.terms(ridge.strengths)).max()
-            models.append(replace(model, prior=prior, log_evidence=evidence))
+            models.append(replace(model, prior=prior, log_evidence=float(evidence)))
         return max(models, key=_merit)
 
     def _add(self, model: _Model, grid: Array) -> _Model:

@@ -100,6 +100,7 @@ class _Search:
         # Errors of discretisation are not white, so they make up evidence more easily than noise.
         start = FIRST if equations.calibrated else CAUTION * (FIRST + PRICE)
         self._plain = replace(plain, log_evidence=plain.log_evidence + start)
+        self._promising = plain.log_evidence - PRICE
         self._pieces = [None, *(p for p in piecewise(unknown) if p.core is None)]
         self._scouts = [None, Prior(typical / 2, np.inf, odd=True), *hard_cores(unknown)]
         nearest, farthest = unknown.exploration.quantile([0.02, 0.9999])
@@ -115,7 +116,7 @@ class _Search:
             model = replace(plain, prior=prior, log_evidence=-np.inf)
             while model.at.size < MOST and (grid := self._free(model.at)).size:
                 before, model = model, self._add(model, grid)
-                if model.at.size > 1 and model.merit > before.merit:
+                if model.merit > before.merit:
                     model = self.settle(model, 3)
                 best = max(best, model, key=_merit)
                 # A scout may need several jumps to catch up, but is recalled if it falls far short.
@@ -125,7 +126,7 @@ class _Search:
         if best.merit < plain.merit + PRICE and self._grid.size:
             # The rival may have a core, or fine detail, that the scouts lack.
             best = max(best, self._add(plain, self._grid), key=_merit)
-        if best.merit < plain.merit - PRICE - FIRST:
+        if best.merit < self._promising:
             return plain
         best = self._polish(best)
         while best.at.size < MOST and (grid := self._free(best.at)).size:
@@ -169,6 +170,10 @@ class _Search:
     def prune(self, model: _Model, corners: bool = True) -> _Model:
         """Drop the jumps that do not pay, or that mere `corners` would explain about as well."""
         while model.at.size:
+            # A real jump makes the rest of φ simpler. One that does not may just patch the prior.
+            patch = model.prior == self._plain.prior and model.prior not in self._pieces
+            if patch and model.merit < self._plain.merit + 3 * PRICE:
+                return self._plain
             fewer = [model.without(j) for j in range(model.at.size)]
             fewer = [m for m in fewer if m.at.size or m.prior is not None]
             fewer = [self._best([model.prior], m) for m in fewer]

@@ -1,10 +1,9 @@
-"""Fits to densities through the forward solver, and the default that decides whether to make one."""
+"""Fits to densities through the forward solver, and the default, which may make one."""
 
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from importlib import import_module
 
 import numpy as np
 
@@ -37,7 +36,9 @@ def fit(request: Request, method: str) -> Fit:
     """Return the fit by the likelihood or the Wasserstein distance. Collective."""
     loss: Loss = Likelihood
     if method == "wasserstein":
-        loss = import_module("..losses.simulating.wasserstein", __package__).Wasserstein
+        from ..losses.simulating.wasserstein import Wasserstein
+
+        loss = Wasserstein
     problem = Simulating(request)
     return problem.fit(method, problem.descend(loss, problem.start()))
 
@@ -105,7 +106,7 @@ class Simulating:
         return None
 
     def start(self, known: Sequence[Point] = ()) -> Point:
-        """Return whichever fits best: a known point, no interaction, or the weak form's estimate."""
+        """Return the best of the known points, no interaction, and the weak form's estimate."""
         law = self.law()
         points: list[Point | None] = [Point(law, [e.simulate(law) for e in self.experiments])]
         if self.request.direct_applies:

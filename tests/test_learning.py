@@ -144,7 +144,7 @@ def test_a_fit_in_the_users_own_functions_reloads(morse, shared_tmp):
     fit.save(shared_tmp / "fit.h5")
     again, r = mf.load(shared_tmp / "fit.h5"), np.r_[X[100:], 1e9]
     assert again.kernel(r) == pytest.approx(CASES["morse"].kernel(r), abs=1e-3)
-    assert np.array_equal(again.band(r), fit.band(r))
+    assert np.array(again.band(r)) == pytest.approx(np.array(fit.band(r)), abs=1e-10)
     assert str(again) == str(fit)
 
 

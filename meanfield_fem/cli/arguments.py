@@ -34,7 +34,14 @@ def parser() -> ArgumentParser:
     learn.add_argument(
         "--nu", type=float, metavar="X", help="viscosity (default: the file's, else estimated)"
     )
-    learn.add_argument("--method", metavar="M", help="the loss to minimise, such as probabilistic")
+    learn.add_argument(
+        "--method",
+        metavar="M",
+        help="probabilistic, likelihood, wasserstein, weak or strong (default: the better of the "
+        "first two)",
+    )
+    learn.add_argument("--growth", action="store_true", help="fit logistic growth too")
+    learn.add_argument("--potential", action="store_true", help="fit a polynomial potential too")
     _add_output(learn)
     return top
 

@@ -26,7 +26,8 @@ def run(arguments: Namespace, comm: Comm) -> None:
         periodic=arguments.periodic,
     )
     with showing_progress(comm, arguments.quiet) as progress:
-        fit = learn(data, nu=arguments.nu, method=arguments.method, comm=comm, progress=progress)
+        terms = {"growth": arguments.growth, "potential": arguments.potential}
+        fit = learn(data, arguments.nu, arguments.method, comm=comm, progress=progress, **terms)
     with folder.staging() as stage:
         fit.save(stage / FIT, comm)
         on_root(comm, lambda: _report(fit, stage))

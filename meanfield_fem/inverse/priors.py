@@ -1,7 +1,7 @@
 """Gaussian-process priors on φ, and the family of them that the evidence chooses from."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import linalg
@@ -147,7 +147,8 @@ def family(unknown: Unknown) -> list[Prior]:
         for length, smoothness in [(2, 2.5), (0.5, np.inf), (1, np.inf)]
         for power, core in [(0, 0.3), (0, 1), (-2, 1)]
     ]
-    return priors
+    # At even odds the rough priors make the bands of smooth kernels wider than their errors.
+    return [replace(p, log_odds=p.log_odds - 0.6 * (p.smoothness < np.inf)) for p in priors]
 
 
 def piecewise(unknown: Unknown) -> list[Prior]:

@@ -18,4 +18,7 @@ def graded_splines(exploration: Exploration, resolution: float, size: int = 96) 
     count = np.r_[0, np.cumsum(np.diff(r) * closeness[1:])] / resolution
     intervals = int(np.clip(count[-1], 24, size - 3))
     inner = np.interp(np.linspace(0, count[-1], intervals + 1)[1:], count, r)
-    return BSplines.on(np.r_[0, inner])
+    # Where noise has cut ρ's tail short, pairs still act beyond it. At a wall it ends steeply.
+    last, before = exploration([0.999 * r[-1], 0.9 * r[-1]]) / exploration.density.max()
+    cut_short = last > 1e-7 and before < 3e-3
+    return BSplines.on(np.r_[0, inner, r[-1] * np.array([1.15, 1.3, 1.5][: 3 * cut_short])])

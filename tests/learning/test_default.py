@@ -1,0 +1,81 @@
+"""The default fit and its verdict, on densities from other solvers."""
+
+import numpy as np
+import pytest
+from cases import CASES, distances, relative_error, solve_on_line
+
+import meanfield_fem as mf
+
+X, T = np.linspace(-10, 10, 201), np.linspace(0, 1, 21)
+
+
+def noisy(u, seed=0):
+    return u + 0.01 * np.sqrt(np.mean(u**2)) * np.random.default_rng(seed).normal(size=u.shape)
+
+
+@pytest.fixture(scope="module")
+def morse():
+    return solve_on_line(CASES["morse"], X, T)
+
+
+@pytest.mark.parametrize(("name", "bound"), [("cubic", 0.02), ("morse", 0.08), ("opinion", 0.3)])
+def test_few_noisy_snapshots_give_the_kernel_its_band_and_the_viscosity(data_dir, name, bound):
+    clean, case = mf.read(data_dir / f"reference/{name}.npz"), CASES[name]
+    u = clean.u[::50]
+    fit = mf.learn(mf.GridDensity(noisy(u), clean.axes, T))
+    r, weights = distances(u, clean.axes)
+    lower, upper = fit.band(r)
+    assert (fit.method, fit.trusted) == ("likelihood", True)
+    assert relative_error(fit.kernel, case.kernel, r, weights) < bound
+    assert weights @ ((lower <= case.kernel(r)) & (case.kernel(r) <= upper)) > 0.85
+    assert fit.nu == pytest.approx(case.nu, rel=0.03)
+    assert fit.noise_level == pytest.approx(0.01, rel=0.1)
+
+
+@pytest.mark.parametrize(
+    ("file", "name", "every", "bound"),
+    [
+        ("langlu/langlu_cubic.mat", "cubic", 1, 0.009),
+        ("langlu/langlu_opinion.mat", "opinion", 1, 0.16),
+        ("langlu/langlu_repulsion.mat", "repulsion", 1, 0.31),
+        ("reference/cubic.npz", "cubic", 50, 0.01),
+    ],
+)
+def test_clean_data_give_half_the_published_errors(data_dir, file, name, every, bound):
+    data = mf.read(data_dir / file)
+    fit = mf.learn(mf.GridDensity(data.u[::every], data.axes, data.times[::every], data.nu))
+    assert fit.trusted
+    assert relative_error(fit.kernel, CASES[name].kernel, *distances(data.u, data.axes)) < bound
+
+
+@pytest.mark.parametrize("method", [None, "probabilistic"])
+@pytest.mark.parametrize(
+    ("spoil", "nu", "words"),
+    [
+        (lambda u: u[[-1] * 21], None, "ν"),
+        (lambda u: noisy(u[np.random.default_rng(1).permutation(21)]), 0.2, "not reproduce"),
+        (lambda u: np.random.default_rng(2).normal(size=u.shape), 0.2, "noise"),
+        (lambda u: np.random.default_rng(3).random(u.shape), 0.2, "noise"),
+        (lambda u: noisy(u * np.exp(0.2 * T)[:, None]), 0.2, "growth=True"),
+    ],
+    ids=["steady", "shuffled", "signed noise", "positive noise", "growing"],
+)
+def test_data_that_cannot_support_a_fit_are_not_trusted(morse, method, spoil, nu, words):
+    fit = mf.learn(mf.GridDensity(spoil(morse), [X], T), nu, method)
+    assert not fit.trusted
+    assert words in fit.verdict
+
+
+def test_the_probabilistic_loss_says_that_it_cannot_take_noise(morse):
+    assert not mf.learn(mf.GridDensity(noisy(morse), [X], T), 0.2, "probabilistic").trusted
+
+
+def test_pure_diffusion_gives_a_band_that_contains_zero():
+    variance = 0.3 + 0.4 * T[:, None]
+    u = sum(
+        np.exp(-((X - c) ** 2) / (2 * variance)) / np.sqrt(8 * np.pi * variance) for c in (-1, 2)
+    )
+    fit = mf.learn(mf.GridDensity(noisy(u), [X], T), 0.2)
+    lower, upper = fit.band(X[100:])
+    assert (lower <= 0).all() and (upper >= 0).all()
+    assert "no interaction" in fit.verdict

@@ -171,7 +171,7 @@ class _Search:
         """Drop the jumps that do not pay, or that mere `corners` would explain about as well."""
         while model.at.size:
             # A real jump makes the rest of φ simpler. One that does not may just patch the prior.
-            patch = model.prior == self._plain.prior and model.prior not in self._pieces
+            patch = model.prior == self._plain.prior
             if patch and model.merit < self._plain.merit + 3 * PRICE:
                 return self._plain
             fewer = [model.without(j) for j in range(model.at.size)]

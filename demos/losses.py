@@ -39,12 +39,12 @@ def finite_volumes(cells=1000):
     return x, integrate.solve_ivp(rate, (0, 1), start, rtol=1e-7, atol=1e-9, dense_output=True).sol
 
 
-def compare(x, solution, noise, snapshots):
+def compare(x, solution, noise, snapshots, seed):
     """Return the error in L²(ρ) and the seconds of each method, on every fifth cell."""
     times = np.linspace(0, 1, snapshots)
     x, u = x[2::5], solution(times).T[:, 2::5]
     rho = mf.exploration(mf.GridDensity(u, [x], times))
-    u = u + noise * np.sqrt(np.mean(u**2)) * np.random.default_rng(0).standard_normal(u.shape)
+    u = u + noise * np.sqrt(np.mean(u**2)) * np.random.default_rng(seed).standard_normal(u.shape)
     results = []
     for method in METHODS:
         start = perf_counter()
@@ -72,11 +72,14 @@ def draw(results, noises, counts, usual):
     return figure
 
 
-def main(noises=(0.001, 0.01, 0.1), counts=(6, 21, 81), out=Path("out")):
+def main(noises=(0.001, 0.01, 0.1), counts=(6, 21, 81), seeds=3, out=Path("out")):
     usual = noises[len(noises) // 2], counts[len(counts) // 2]
     cases = dict.fromkeys([(n, usual[1]) for n in noises] + [(usual[0], n) for n in counts])
     x, solution = finite_volumes()
-    results = {case: compare(x, solution, *case) for case in cases}
+    results = {
+        case: np.median([compare(x, solution, *case, seed) for seed in range(seeds)], axis=0)
+        for case in cases
+    }
     if MPI.COMM_WORLD.rank == 0:
         out.mkdir(parents=True, exist_ok=True)
         draw(results, noises, counts, usual).savefig(out / "losses.png")

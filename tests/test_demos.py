@@ -19,7 +19,7 @@ SMALL = {
     "opinion": ({"cells": 300, "snapshots": 101}, 0.25),
     "repulsion": ({"cells": 600, "snapshots": 101}, 0.45),
     "disk": ({"end": 1.0, "snapshots": 21}, 0.03),
-    "losses": ({"noises": (0.01,), "counts": (11,)}, 0.1),
+    "losses": ({"noises": (0.01,), "counts": (11,), "seeds": 1}, 0.1),
 }
 
 

@@ -56,7 +56,7 @@ class Sinkhorn:
     def model(self, masses: Array) -> Model:
         """Return the exact gradient, and the Hessian that holds where masses equal the target.
 
-        That is a weighted H⁻¹ norm: ε λ/(1 − λ²) on each mode of the plan from masses to themselves.
+        That is a weighted H⁻¹ norm: ε λ/(1 − λ²) on each mode of the plan of OT(a, a).
         """
         roots = np.sqrt(masses)
         scaling = roots * np.exp(self._to_itself(masses) / self._blur)

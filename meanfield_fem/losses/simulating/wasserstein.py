@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial, reduce
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import ndimage, sparse
 from scipy.spatial import Delaunay
 
@@ -35,15 +36,15 @@ class Wasserstein:
         if observations.dim > 2:
             raise InputError('method="wasserstein" takes 1D and 2D data. Use method="likelihood".')
         window, volumes = _window(observations, simulated), _volumes(observations)
-        self._bins, transport = _cells(observations, window.any(axis=0))
+        self._bins, transport = _cells(observations, window.max(axis=0))
         self._weights, self._simulated = window * volumes, simulated
         noise = np.sqrt(observations.noise.background)
         levels = np.maximum(4 * noise, BACKGROUND * np.abs(observations.smooth).max(axis=1))
         self._background = np.outer(levels.clip(1e-6 * observations.rms), self._bins @ volumes)
         self._observed = np.sum(self._weights * observations.values, axis=1)
         self._transports = {
-            int(k): transport(self._masses(k, observations.values[k])[0])
-            for k in np.flatnonzero(window.any(axis=1))
+            k: transport(self._masses(k, observations.values[k])[0])
+            for k in np.flatnonzero(window.any(axis=1)).tolist()
         }
         self._models = {
             k: each.model(self._masses(k, simulated[k])[0]) for k, each in self._transports.items()
@@ -92,7 +93,7 @@ class Wasserstein:
         return self._models[k][0](changes - np.outer(shares, changes.sum(axis=0)))
 
 
-def _window(observations: Observations, simulated: Array) -> Array:
+def _window(observations: Observations, simulated: Array) -> NDArray[np.bool_]:
     """Return which samples [time, point] lie at or near observed or simulated mass."""
     found = observations.significant > 1e-4 * observations.significant.max()
     near = ndimage.maximum_filter(found, (1, *[7] * observations.dim), mode="nearest")
@@ -122,9 +123,9 @@ def _volumes(observations: Observations) -> Array:
 
 
 def _cells(
-    observations: Observations, used: Array
+    observations: Observations, used: NDArray[np.bool_]
 ) -> tuple[sparse.csr_array, Callable[[Array], Transport]]:
-    """Return the shares [cell, point] of the samples, and the transport to masses in those cells."""
+    """Return the shares [cell, point] of the samples, and the transport between those cells."""
     points, wraps = observations.points, np.array(observations.periodic)
     if observations.dim == 1 and not wraps.any():
         return sparse.eye_array(len(points), format="csr"), partial(Quantiles, _edges(points[:, 0]))

@@ -77,7 +77,7 @@ class GridDensity:
         population: float = 1.0,
         **options: Any,
     ) -> Self:
-        """Return the density counts / (population × bin volume) of histograms counts[time, x, y, z].
+        """Return the density counts[time, x, y, z] / (population × bin volume) of histograms.
 
         The bins are even. With `population` the number of individuals, the density has mass 1.
         """

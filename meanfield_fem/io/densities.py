@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from ..fem.density import MeshDensity
 
 GRID, MESH = "grid density", "mesh density"
+_FACTS = ("times", "nu", "periodic", "masked", "quantum")
 _CHUNK = 2**17  # samples that are stored, checksummed and copied together
 
 
@@ -47,7 +48,7 @@ def write_grid(path: PathLike, density: GridDensity, comm: Comm) -> None:
 
     def fill(file: h5py.File) -> None:
         store(file, "axes", density.axes)
-        for name in ("times", "nu", "periodic"):
+        for name in _FACTS:
             store(file, name, getattr(density, name))
         count, *points = density.u.shape
         step = int(np.clip(_CHUNK // np.prod(points), 1, count))
@@ -75,7 +76,7 @@ def read_hdf5(path: Path, hints: Hints, comm: Comm) -> "GridDensity | MeshDensit
             if hints != Hints():
                 raise InputError("describes itself. Leave out --name, --order and --periodic.")
             if on_grid := file.attrs["kind"] == GRID:
-                facts = {name: restore(file[name]) for name in ("axes", "times", "nu", "periodic")}
+                facts = {name: restore(file[name]) for name in ("axes", *_FACTS)}
                 density = GridDensity(StoredSnapshots(file["u"], path), **facts)
         if on_grid:
             stack.pop_all()  # the file closes with the last reference to its snapshots

@@ -39,7 +39,7 @@ def learn(
         if method in direct.LOSSES:
             if not request.direct_applies:
                 raise InputError(
-                    f'method="{method}" takes no growth, potential or missing samples. Leave it out.'
+                    f'method="{method}" takes no growth, potential or masked data. Leave it out.'
                 )
             return direct.fit(request, method)
         from . import simulating

@@ -30,7 +30,7 @@ class Request:
     growth: bool | Logistic | None = None
     """True to fit logistic growth, or the growth that is known."""
     potential: Any = None
-    """The known V(x); or a dict of shapes whose coefficients are fitted; or True for a polynomial."""
+    """The known V(x), a dict of shapes whose coefficients are fitted, or True for a polynomial."""
 
     @classmethod
     def of(
@@ -67,6 +67,9 @@ class Request:
             )
         if isinstance(self.potential, dict) and {"nu", "rate", "crowding"} & self.potential.keys():
             raise InputError('"nu", "rate" and "crowding" are taken. Rename that shape.')
+        shapes = self.potential.values() if isinstance(self.potential, dict) else [self.potential]
+        if not (isinstance(self.potential, bool | None) or all(map(callable, shapes))):
+            raise InputError("potential must be a function of x[3, n], a dict of them, or True.")
         if not isinstance(self.kernel, inverse.Parametric | None):
             raise InputError("kernel must be a form to fit: mf.Parametric(function, start).")
         if self.kernel is not None and self.regularizer is not None:
@@ -107,7 +110,7 @@ class Request:
         return with_bases(bare, bases)
 
     def choose_basis(self, splines: Basis, exploration: Exploration) -> Basis:
-        """Return the user's basis, a library to select from, or the `splines` that suit the data."""
+        """Return the user's basis, a library to select from, or else the `splines`."""
         if self.basis is None and isinstance(self.regularizer, inverse.Sparse):
             return Library.default(exploration)
         return self.basis or splines

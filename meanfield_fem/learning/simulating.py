@@ -20,7 +20,7 @@ from ..losses.knots import graded_splines
 from ..losses.simulating.experiment import Experiment
 from ..losses.simulating.law import Law
 from ..losses.simulating.misfit import Likelihood, Loss, Residuals
-from ..losses.simulating.observations import LARGEST, Observations, samples
+from ..losses.simulating.observations import LARGEST, Margins, Observations, samples
 from ..losses.simulating.problem import Linearized, Point
 from ..losses.snapshots import Series
 from . import direct
@@ -40,7 +40,8 @@ def fit(request: Request, method: str) -> Fit:
 
         loss = Wasserstein
     problem = Simulating(request)
-    return problem.fit(method, problem.descend(loss, problem.start()))
+    problem, descent = problem.settle(loss, problem.start())
+    return problem.fit(method, descent)
 
 
 def best_fit(request: Request) -> Fit:
@@ -62,7 +63,7 @@ def best_fit(request: Request) -> Fit:
     # With snapshots this clean and this close, the direct integrals are the more exact of the two.
     if plain.trusted and equations.precision < SETTLED and before < max(TOLERATED, 30 * noise):
         return plain
-    descent = problem.descend(Likelihood, problem.start([again] if again else []))
+    problem, descent = problem.settle(Likelihood, problem.start([again] if again else []))
     if plain.trusted and problem.misfit(descent.point) > 0.9 * before:
         return plain
     return problem.fit("likelihood", descent)
@@ -71,10 +72,10 @@ def best_fit(request: Request) -> Fit:
 class Simulating:
     """All the experiments, ready to be simulated. All calls are collective."""
 
-    def __init__(self, request: Request) -> None:
+    def __init__(self, request: Request, margins: Margins | None = None) -> None:
         self.request = request
         self.experiments = [
-            Experiment(Observations(data, request.comm), nu)
+            Experiment(Observations(data, request.comm, margins), nu)
             for data, nu in zip(request.experiments, request.viscosities, strict=True)
         ]
         self._visible = [Series(e.observations.visible(), request.comm) for e in self.experiments]
@@ -117,6 +118,19 @@ class Simulating:
     def misfit(self, point: Point) -> float:
         """Return the size of the residuals, relative to u."""
         return float(np.sqrt(np.mean([residuals.size**2 for residuals in self._residuals(point)])))
+
+    def settle(self, loss: Loss, point: Point) -> tuple["Simulating", Descent[Point]]:
+        """Descend, also in any other box that the grids may stand for, and return the best.
+
+        Half a cell matters to mass at a wall, and noise or growth hides it from the total mass.
+        """
+        doubts = {margins for e in self.experiments for margins in e.observations.other_margins()}
+        ends = [(self, self.descend(loss, point))]
+        for margins in sorted(doubts):
+            other = Simulating(self.request, margins)
+            if start := other.attempt(ends[0][1].point.law):
+                ends.append((other, other.descend(loss, start)))
+        return min(ends, key=lambda end: end[0].misfit(end[1].point))
 
     def descend(self, loss: Loss, point: Point) -> Descent[Point]:
         request = self.request

@@ -25,14 +25,21 @@ def judge(
     """
     if not agreement.holds:
         return False, f"Not trusted: {agreement.clause}."
+    curve = estimate.kernel
+    size = f"{curve.uncertainty:.0%} of" if curve.uncertainty < 1 else "larger than"
     if (nu := estimate.scalars.get("nu")) is not None and not (
         moving and estimate.standard_errors["nu"] < VAGUE_NU * nu
     ):
-        return False, (
-            f"Not trusted: {agreement.clause}, but the data do not determine ν and φ together, as "
-            "when they barely change. Give nu, or add snapshots from further from a steady state."
+        cause = (
+            f"ν is {nu:.2g} ± {estimate.standard_errors['nu']:.2g}, and the uncertainty of φ in "
+            f"L²(ρ) is {size} φ itself"
+            if moving
+            else "They barely change"
         )
-    curve = estimate.kernel
+        return False, (
+            f"Not trusted: {agreement.clause}, but the data do not determine ν and φ together. "
+            f"{cause}. Give nu, or add snapshots from further from a steady state."
+        )
     if curve.uncertainty > VAGUE:
         bound = curve.norm * (1 + 2 * curve.uncertainty)
         if bound < negligible:
@@ -40,7 +47,6 @@ def judge(
                 f"Trusted: {agreement.clause}, and the data show no interaction: φ is below "
                 f"{bound:.2g} in L²(ρ), and its band contains 0."
             )
-        size = f"{curve.uncertainty:.0%} of" if curve.uncertainty < 1 else "larger than"
         return False, (
             f"Not trusted: {agreement.clause}, but the data do not determine φ. Its uncertainty "
             f"in L²(ρ) is {size} φ itself, which is below {bound:.2g} there. Add data, or other "

@@ -118,7 +118,8 @@ class Experiment:
     ) -> Quadratic:
         """Return the Gauss–Newton model of misfit + |z|²/inflation."""
         size = basis.size + 1 + len(law.scalars)
-        H, g = 0.0, 0.0
+        count = size + with_initial * simulation.z.size
+        H, g = np.zeros((count, count)), np.zeros(count)
         for k, at_points in enumerate(self.tangents(law, simulation, basis, with_initial)):
             J, r = misfit.linearize(k, at_points)
             rows = slice(self.comm.rank, None, self.comm.size)
@@ -186,7 +187,7 @@ def _sources(galerkin: Galerkin, law: Law, basis: Basis) -> Sources:
         u = galerkin.values(state)
         fields = convolution.forces(transfer.spread(u))[0]
         forces = transfer.gather(fields.reshape(-1, *transfer.lattice.shape))
-        fluxes = [u * forces.reshape(len(fields), domain.dim, u.size)]
+        fluxes: list[np.ndarray] = [u * forces.reshape(len(fields), domain.dim, u.size)]
         fluxes += [galerkin.gradients(state)] if "nu" in law.scalars else []
         fluxes += [u * slope for slope in slopes]
         return np.concatenate(fluxes), np.vstack([u, -(u**2)]) if "rate" in law.scalars else u[:0]

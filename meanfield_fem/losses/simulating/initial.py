@@ -71,7 +71,8 @@ class InitialState:
             centres, mixing = _basis(observations, points, np.exp(base) * weights, length)
             features = _correlation(observations, points, centres, length) @ mixing
             evidence, amplitude, z = _fit(features, base + np.log(weights), samples)
-            misses += evidence <= record
+            # The evidence has plateaus at lengths too long to shape anything. They are cheap.
+            misses += evidence <= record and 6 * len(centres) > MOST[observations.dim - 1]
             if evidence > record:
                 record, misses = evidence, 0
                 best = cls(

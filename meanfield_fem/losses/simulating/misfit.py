@@ -14,7 +14,7 @@ INDEPENDENT = 200  # however smooth a residual is, it counts as at least so many
 
 
 class Misfit(Protocol):
-    """A distance from the observations, in units of χ², with its weights fixed at one simulation."""
+    """A distance from the observations, in units of χ², with weights fixed at one simulation."""
 
     inflation: float
     """How much larger the variance behind those weights is than that of the noise alone."""

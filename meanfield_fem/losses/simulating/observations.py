@@ -1,6 +1,8 @@
 """Snapshots as plain samples at points, with what can be said of them before any model."""
 
-from functools import cached_property
+from collections.abc import Sequence
+from functools import cached_property, reduce
+from itertools import product
 from math import prod
 from typing import Any
 
@@ -12,6 +14,7 @@ from ... import parallel
 from ...convolution.grid import GridSampling
 from ...core.errors import InputError
 from ...core.grid import GridDensity, Replicates
+from ...core.quadrature import sample_weights
 from ...core.types import Array
 from ...fem.density import MeshDensity
 from ..snapshots import check_density
@@ -19,18 +22,27 @@ from .noise import Noise
 
 BLUR = 1.5  # in spacings of the samples
 SIGNIFICANT = 4.5  # standard deviations
+TOUCHING = 0.01  # of the peak: less mass at a wall does not feel where exactly it stands
 LARGEST = 2**25  # samples, since every rank holds them all
+
+type Margins = tuple[float, float]
 
 
 class Observations:
-    """values[time, point], the mean of counts[time, point] measurements, on every rank. Collective."""
+    """values[time, point], each the mean of `counts` measurements, on every rank. Collective.
 
-    def __init__(self, data: Any, comm: parallel.Comm | None) -> None:
+    A grid's box reaches `margins` spacings past its end points, at walls and along periodic axes:
+    0 for nodes, and ½ for the centres of cells. Without them, they are guessed from the mass.
+    """
+
+    def __init__(
+        self, data: Any, comm: parallel.Comm | None, margins: Margins | None = None
+    ) -> None:
         check_density(data)
         if samples(data) > LARGEST:
             raise InputError(
                 f"A fit through the solver takes up to {LARGEST:.1e} samples, not "
-                f'{samples(data):.1e}. Bin or thin the data, or use method="weak", which streams them.'
+                f'{samples(data):.1e}. Bin or thin the data, or use method="weak".'
             )
         replicates = data.densities if isinstance(data, Replicates) else [data]
         self.density = density = replicates[0]
@@ -42,11 +54,16 @@ class Observations:
         else:
             with parallel.together(self.comm):
                 self.points, stack = _grid(replicates)
-                self.box = _walls(density)
+                self.margins = _margins(density, stack[0])
+                if margins and not density.quantum:
+                    self.margins = margins
+                self.box = _box(density, self.margins)
             self.spacing = np.array([np.median(np.diff(x)) for x in density.axes])
+        frames = np.flatnonzero(np.isfinite(stack).any(axis=(0, 2)))
+        if frames.size < 2:
+            raise InputError("One snapshot shows no motion. At least two must hold samples.")
+        self.times, stack = self.times[frames], stack[:, frames]
         self.counts = np.isfinite(stack).sum(axis=0)
-        if self.counts.any(axis=1).sum() < 2 or not self.counts[0].any():
-            raise InputError("The first snapshot and at least one more must hold samples.")
         self.values = np.nansum(stack, axis=0) / self.counts.clip(1)
         self.scatter: float | None = None
         """The standard deviation between replicates, if there are any."""
@@ -101,6 +118,27 @@ class Observations:
         """Are the samples complete, and so precise that the first snapshot can stand as it is?"""
         return self.noise.level(self.values) < 3e-4 * self.rms and bool(self.counts[0].all())
 
+    def other_margins(self) -> list[Margins]:
+        """Return the margins, besides the present ones, that only a fit could rule out."""
+        if isinstance(self.density, MeshDensity) or self.quantum:
+            return []
+        u, doubts = self.significant, [False, False]
+        for axis, wraps in enumerate(self.periodic):
+            if u.take([0, -1], axis + 1).max() > TOUCHING * u.max():
+                doubts[wraps] = doubts[wraps] or not wraps or self._may_repeat(axis)
+        mass = self.values @ _volumes(self.density, self.box)
+        doubts[0] &= not (self.counts.all() and np.ptp(mass) < 1e-5 * np.abs(mass).max())
+        walls, periods = (
+            (0, 0.5) if d else (m,) for d, m in zip(doubts, self.margins, strict=True)
+        )
+        return [margins for margins in product(walls, periods) if margins != self.margins]
+
+    def _may_repeat(self, axis: int) -> bool:
+        """Could the last points along an axis be the first ones, measured again?"""
+        u = np.ma.array(self.values, mask=self.counts == 0).reshape(-1, *self.density.u.shape[1:])
+        gaps = (u.take(-1, axis + 1) - u.take(0, axis + 1)).compressed()
+        return not gaps.size or np.mean(gaps**2) < 6 * self.noise.variance(self.smooth).max()
+
     def learn_noise(self, simulated: Array) -> None:
         """Take the noise from the residuals of a fit, if they are no larger than it was thought.
 
@@ -143,16 +181,28 @@ def samples(data: Any) -> int:
     return sum(map(samples, data.densities)) if isinstance(data, Replicates) else prod(data.u.shape)
 
 
-def _walls(density: GridDensity) -> Array:
-    if density.masked:  # without all the mass, there is no telling nodes from the centres of cells
-        empty = np.zeros((1, *density.u.shape[1:]))
-        density = GridDensity(
-            empty, density.axes, [0], None, density.periodic, quantum=density.quantum
-        )
-    return GridSampling(density).walls
+def _box(density: GridDensity, margins: Margins) -> Array:
+    ends = np.array([[x[0], x[-1]] for x in density.axes]).T
+    outwards = np.array([[x[0] - x[1], x[-1] - x[-2]] for x in density.axes]).T
+    return ends + np.take(margins, np.array(density.periodic, int)) * outwards
 
 
-def _grid(replicates: list[GridDensity]) -> tuple[Array, Array]:
+def _margins(density: GridDensity, values: Array) -> Margins:
+    """Guess the margins from values[time, point], in which a gap counts as no mass."""
+    u = np.nan_to_num(values).reshape(density.u.shape)
+    filled = GridDensity(u, density.axes, density.times, None, density.periodic)
+    sampling = GridSampling(filled)
+    sizes = zip(sampling.axes, density.axes, density.periodic, strict=True)
+    repeats = any(wraps and kept.size < x.size for kept, x, wraps in sizes)
+    return (0.5, 0.5) if density.quantum else (sampling.margin, 0 if repeats else 0.5)
+
+
+def _volumes(density: GridDensity, box: Array) -> Array:
+    each = (sample_weights(x, x[0] - low) for x, low in zip(density.axes, box[0], strict=True))
+    return reduce(np.multiply.outer, each).ravel()
+
+
+def _grid(replicates: Sequence[GridDensity]) -> tuple[Array, Array]:
     first = replicates[0]
     points = np.stack(np.meshgrid(*first.axes, indexing="ij"), -1).reshape(-1, first.dim)
     stack = np.array([density.snapshots(0, first.times.size) for density in replicates])

@@ -51,7 +51,8 @@ class Linearized:
             e.linearize(point.law, s, unknown.basis, misfit, with_initial)
             for (e, s), misfit in zip(pairs, self._misfits, strict=True)
         ]
-        self._H, self._g = sum(p.H for p in self._parts), sum(p.g for p in self._parts)
+        self._H = np.sum([part.H for part in self._parts], axis=0)
+        self._g = np.sum([part.g for part in self._parts], axis=0)
         size, scalars = unknown.basis.size, point.law.scalars
         self._present = np.r_[np.zeros(size), 1, list(scalars.values())]
         self._free = np.r_[:size, size + 1 : self._present.size]

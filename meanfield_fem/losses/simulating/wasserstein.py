@@ -18,6 +18,7 @@ from .transport import Quantiles, Sinkhorn
 CELLS = (48, 20)  # along each axis of Sinkhorn's lattice, by dimension
 BACKGROUND = 0.02  # the least that is added to both densities, relative to the snapshot's peak
 PROBES = 32  # draws of noise that set the scale
+FINER = 8  # empirical: the modes that determine φ are less noisy than the smoothest ones
 
 type Transport = Quantiles | Sinkhorn
 
@@ -29,7 +30,7 @@ class Wasserstein:
     noisy samples positive without clipping them, and scaled to unit mass.
 
     Noise gives the transport a covariance C that a few smooth modes dominate. Each snapshot's scale
-    is tr C²/tr C, with which W₂² has the mean and the variance of a χ² (Satterthwaite's rule).
+    is a fixed fraction of their variance, tr C²/tr C.
     """
 
     def __init__(self, observations: Observations, simulated: Array) -> None:
@@ -61,7 +62,7 @@ class Wasserstein:
             scales[k] = np.mean(gram[np.triu_indices(PROBES, 1)] ** 2) / trace
             excess.append(residual @ residual / trace)
         self.inflation = max(Likelihood(observations, simulated).inflation, float(np.mean(excess)))
-        self._scales = self.inflation * scales
+        self._scales = self.inflation * scales / FINER
         self._mass_variances = self.inflation * np.sum((self._weights * deviations) ** 2, axis=1)
 
     def __call__(self, simulated: Array) -> float:

@@ -18,7 +18,7 @@ from .transport import Quantiles, Sinkhorn
 CELLS = (48, 20)  # along each axis of Sinkhorn's lattice, by dimension
 BACKGROUND = 0.02  # the least that is added to both densities, relative to the snapshot's peak
 PROBES = 32  # draws of noise that set the scale
-FINER = 8  # empirical: the modes that determine φ are less noisy than the smoothest ones
+FINER = 3  # empirical: the modes that determine φ are less noisy than the smoothest ones
 
 type Transport = Quantiles | Sinkhorn
 

@@ -20,6 +20,7 @@ _HOMES = {
     "Replicates": "core.grid",
     "Parametric": "inverse.parametric",
     "SolverError": "core.errors",
+    "Trajectories": "core.trajectories",
     "assemble": "learning",
     "exploration": "learning",
     "learn": "learning",

@@ -1,0 +1,1 @@
+"""Finitely many particles: sums over pairs, neighbour lists, and simulation."""

@@ -27,6 +27,7 @@ _HOMES = {
     "load": "fit",
     "read": "io.reading",
     "read_mesh": "fem.msh",
+    "simulate": "particles.simulation",
     "write": "io.writing",
 }
 _MODULES = {"inverse": "inverse", "kernels": "core.kernels"}

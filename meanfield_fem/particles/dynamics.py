@@ -11,9 +11,13 @@ import numpy as np
 from ..core import checks
 from ..core.errors import InputError
 from ..core.types import Array
+from .neighbours import pair_list
 from .tabulation import Tables, look_up
 
 SKIN = 0.2  # of the reach: a list serves until a particle has moved half as far
+
+# The loops allocate nothing, and counting references to their arrays would cost more than a pair.
+_loop = numba.njit(cache=True, _nrt=False, fastmath={"contract"})
 
 
 @dataclass(frozen=True)
@@ -46,16 +50,16 @@ class Dynamics:
     def pull(self, x: Array, v: Array, runs: np.ndarray) -> Array:
         """Return the velocity of a first-order system, or the acceleration of a second-order one."""
         x, v, out = np.ascontiguousarray(x), np.ascontiguousarray(v), np.zeros(x.shape)
-        tables, axes = self.tables, (0,) * x.shape[2]
+        tables, axes, z = self.tables, (0,) * x.shape[2], np.empty(x.shape[2])
         law = (tables.cells, tables.first, tables.support**2, self.forces, self.alignments)
         bodies = (self.kinds, self.sources, self.responses)
         if self.listed:
             for k, run in enumerate(runs):
                 if np.isfinite(x[k]).all():
                     pairs = self._neighbours(run, x[k])
-                    _listed_pairs(x[k], v[k], out[k], axes, *pairs, *law, *bodies)
+                    _listed_pairs(x[k], v[k], out[k], axes, z, *pairs, *law, *bodies)
         elif tables.support > 0:
-            _all_pairs(x, v, out, axes, self.box, self._dual, *law, *bodies)
+            _all_pairs(x, v, out, axes, z, self.box, self._dual, *law, *bodies)
         out *= self.weight
         if self.drift is not None:
             external = checks.real_array("drift(x)", self.drift(x))
@@ -72,12 +76,11 @@ class Dynamics:
         return None if self.box is None else np.linalg.pinv(self.box)
 
     def _neighbours(self, run: int, x: Array) -> Any:
-        from .neighbours import pair_list
-
         skin = SKIN * self.tables.support
         then, pairs = self.lists.get(run, (None, None))
         if then is None or np.square(x - then).sum(axis=1).max() > skin**2 / 4:
-            pairs = pair_list(x, self.box, self.tables.support + skin)
+            i, j, offsets = pair_list(x, self.box, self.tables.support + skin)
+            pairs = i, j, offsets - (x[j] - x[i])
             self.lists[run] = x.copy(), pairs
         return pairs
 
@@ -91,11 +94,11 @@ def nearest_image_reach(box: Array | None) -> float:
 def _interact(
     i: int,
     j: int,
-    z: Array,
     square: float,
     v: Array,
     out: Array,
     axes: tuple[int, ...],
+    z: Array,
     cells: Array,
     first: int,
     forces: np.ndarray,
@@ -124,12 +127,13 @@ def _interact(
 
 
 # `axes` is a tuple, so that the dimension is known when a loop is compiled.
-@numba.njit(cache=True)
+@_loop
 def _all_pairs(
     xs: Array,
     vs: Array,
     outs: Array,
     axes: tuple[int, ...],
+    z: Array,
     box: Array | None,
     dual: Any,
     cells: Array,
@@ -141,7 +145,6 @@ def _all_pairs(
     sources: Array,
     responses: Array,
 ) -> None:
-    z = np.empty(len(axes))
     for run in range(len(xs)):
         x, v, out = xs[run], vs[run], outs[run]
         for i in range(len(x)):
@@ -160,33 +163,19 @@ def _all_pairs(
                 for c in range(len(axes)):
                     square += z[c] * z[c]
                 if square <= limit:
-                    _interact(
-                        i,
-                        j,
-                        z,
-                        square,
-                        v,
-                        out,
-                        axes,
-                        cells,
-                        first,
-                        forces,
-                        aligns,
-                        kinds,
-                        sources,
-                        responses,
-                    )
+                    _interact(i, j, square, v, out, axes, z, cells, first, forces, aligns, kinds, sources, responses)
 
 
-@numba.njit(cache=True)
+@_loop
 def _listed_pairs(
     x: Array,
     v: Array,
     out: Array,
     axes: tuple[int, ...],
+    z: Array,
     left: np.ndarray,
     right: np.ndarray,
-    offsets: Array,
+    shifts: Array,
     cells: Array,
     first: int,
     limit: float,
@@ -196,26 +185,10 @@ def _listed_pairs(
     sources: Array,
     responses: Array,
 ) -> None:
-    z = np.empty(len(axes))
     for pair in range(len(left)):
         i, j, square = left[pair], right[pair], 0.0
         for c in range(len(axes)):
-            z[c] = x[j, c] - x[i, c] + offsets[pair, c]
+            z[c] = x[j, c] - x[i, c] + shifts[pair, c]
             square += z[c] * z[c]
         if square <= limit:
-            _interact(
-                i,
-                j,
-                z,
-                square,
-                v,
-                out,
-                axes,
-                cells,
-                first,
-                forces,
-                aligns,
-                kinds,
-                sources,
-                responses,
-            )
+            _interact(i, j, square, v, out, axes, z, cells, first, forces, aligns, kinds, sources, responses)

@@ -79,6 +79,7 @@ class Control:
     nu: float
     length: float
     stride: float
+    jumps: bool
 
     def excess(self, y: Array, rate: Array, h: Array, error: Array) -> Array:
         """Return each run's error as a multiple of what is allowed."""
@@ -88,8 +89,8 @@ class Control:
             change[:, -1] += np.sqrt(2 * self.nu * h)
             change[:, 0] += (y.shape[1] - 1) * h * change[:, -1]
             allowed = self.rtol**0.5 * change
-            allowed[:, 0] += self.rtol**2 * self.length
-            allowed[:, 1:] += self.rtol**2 * _peak(y)[:, 1:]
+            allowed[:, 0] += self.rtol ** (1 if self.jumps else 2) * self.length
+            allowed[:, 1:] += self.rtol ** (1 if self.jumps else 2) * _peak(y)[:, 1:]
         else:
             allowed = self.rtol * (_peak(y) + change)
             allowed[:, 0] = self.rtol * (self.length + 1e-3 * _peak(y)[:, 0])

@@ -231,7 +231,7 @@ def _method(
         raise InputError(f"rtol must be from 1e-13 to below 1, but is {rtol}.")
     support = dynamics.tables.support or np.inf
     spacing = (_extent(first) or 1.0) / first.positions.shape[2] ** (1 / first.dim)
-    control = schemes.Control(rtol, nu, min(spacing, support), support / 10)
+    control = schemes.Control(rtol, nu, min(spacing, support), support / 10, dynamics.tables.jumps)
     if nu:
         return schemes.heun, control
     return schemes.checked_splitting if conservative else schemes.dormand_prince, control

@@ -7,11 +7,11 @@ Arrays must be C-contiguous doubles. Indices count elements from the start, and 
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
 FUSED = ("contract",)
+intrinsic: Any = extending.intrinsic  # its annotations keep the argument that it takes away
 
 
 @intrinsic

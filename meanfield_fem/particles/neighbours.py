@@ -15,7 +15,7 @@ import numpy as np
 from ..core.errors import InputError
 from ..core.types import Array
 
-BATCH = 8192
+BATCH = 16_384
 MOST_IMAGES = 200_000
 
 compiled = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"})
@@ -57,7 +57,7 @@ class Cells:
     """
 
     def __init__(self, positions: Array, box: Array | None, reach: float) -> None:
-        positions = np.require(positions, float, "CW")
+        positions = np.require(positions, float, ["C", "W"])
         _, count, dim = positions.shape
         edges = np.zeros((1, dim, dim)) if box is None else np.array(box, float, order="C", ndmin=3)
         periodic = edges[0].any(axis=1)
@@ -245,7 +245,7 @@ def _search(
     # A run is a stretch of consecutive points that are all seen through the same shift.
     bounds, shifts = np.empty((stencil.shape[0], 2), np.int64), np.empty((stencil.shape[0], dim))
     places = np.empty(axes.size, np.int64)
-    found, cell, runs, b, folding = np.uint64(0), -1, 0, 0, False
+    found, cell, runs, b, folding, index = 0, -1, 0, 0, False, np.uint64
     for d in range(dim):
         folding |= folds[0, d] > 0
     for done in range(targets.size):
@@ -278,21 +278,32 @@ def _search(
                     bounds[runs, 0] = starts[other]
                     runs += 1
                 bounds[runs - 1, 1] = starts[other + 1]
-        before, label = found, labels[p]
+        # Unsigned indices spare the test for negative ones.
+        end, hits, label, here = found, 0, labels[p], index(p)
         for run in range(runs):
             first = p + 1 if once and run == 0 else bounds[run, 0]
-            if np.int64(found) + bounds[run, 1] - first > i.size:
-                return done, np.int64(before)
-            itself = np.uint64(p if run == 0 else labels.size)
-            # Unsigned indices spare the test for negative ones. A miss is simply overwritten.
-            for q in range(np.uint64(first), np.uint64(bounds[run, 1])):
-                square = 0.0
+            length = bounds[run, 1] - first
+            if end + length > i.size:
+                return done, found
+            for n in range(length):
+                q, slot, square = index(first + n), index(end + n), 0.0
                 for d in range(dim):
-                    offset = points[q, d] - points[p, d] + shifts[run, d]
+                    offset = points[q, d] - points[here, d] + shifts[run, d]
                     if folding and folds[b, d] > 0:
                         offset -= folds[b, d] * np.rint(offset / folds[b, d])
-                    offsets[found, d] = offset
+                    offsets[slot, d] = offset
                     square += offset * offset
-                i[found], j[found], squares[found] = label, labels[q], square
-                found += np.uint64((square <= limit) & (q != itself))
-    return targets.size, np.int64(found)
+                i[slot], j[slot], squares[slot] = label, labels[q], square
+                hits += square <= limit
+            end += length
+        if not once:
+            squares[found + p - bounds[0, 0]], hits = np.nan, hits - 1  # the target itself
+        if found + hits < end:  # close the gaps: a miss is overwritten by the next pair
+            kept = index(found)
+            for slot in range(index(found), index(end)):
+                j[kept], squares[kept] = j[slot], (square := squares[slot])
+                for d in range(dim):
+                    offsets[kept, d] = offsets[slot, d]
+                kept += index(square <= limit)
+        found += hits
+    return targets.size, found

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numba
 import numpy as np
@@ -22,6 +22,7 @@ from .spacing import distances
 __all__ = ["PairSums", "distances"]
 
 BINS = 16  # of the histogram, between two breaks
+UNDER_BINS = BINS * (1 - 1e-12)  # keeps the end of an interval in its last bin
 DROPPED = 44  # bits of a double that the look-up ignores, which leaves 256 entries an octave
 WORTH_A_THREAD = 200_000  # candidate pairs
 
@@ -95,7 +96,7 @@ class PairSums:
         self.closest = np.full((number, number), np.inf)
         self.farthest = np.full((number, number), -np.inf)
         self._pieces, self._equal = Pieces.of(splines), bool((self.strengths == 1).all())
-        self._sorted: tuple[Array, Array, Cells, np.ndarray] | None = None
+        self._sorted: tuple[np.ndarray, Array, Cells, np.ndarray] | None = None
 
     def __call__(
         self,
@@ -116,7 +117,7 @@ class PairSums:
             velocities = np.empty((frames, 0, dim))
         elif velocities is None or velocities.shape != positions.shape:
             raise InputError("Alignment needs velocities of the same shape as the positions.")
-        velocities = np.require(velocities, float, "CW")
+        velocities = np.require(velocities, float, ["C", "W"])
         chosen = np.arange(*(rows or slice(None)).indices(count))
         sums = np.zeros((frames, chosen.size, dim, self.columns))
         threads = min(thread_count(), 1 + frames * chosen.size * count // WORTH_A_THREAD)
@@ -189,10 +190,9 @@ class PairSums:
         moving = velocities.reshape(-1, dim) if self.alignment else None
         rows = None if places is None else places.ravel()
         sizes = self.splines.size, unrolled(dim), (0,) * (self.splines.degree + 1)
+        rest: tuple[Any, ...] = (*self._pieces, kinds, strengths, moving, rows, sums)
         for batch in batches:
-            _accumulate(
-                *batch, *self._pieces, kinds, strengths, moving, rows, sums, *tallies, *sizes
-            )
+            _accumulate(*batch, *rest, *tallies, *sizes)
         if places is None:
             counts += counts.transpose(1, 0, 2)
         return tallies
@@ -247,9 +247,18 @@ def _accumulate(
     for n in range(i.size):
         radii[n] = r = np.sqrt(squares[n])
         inverses[n] = 1 / r if r > 0 else 0.0
+    if kinds is None:
+        # Positive doubles sort as their bits do, and integer extremes vectorise.
+        bits = radii.view(np.int64)
+        low = high = bits[0]
+        for n in range(i.size):
+            low, high = min(low, bits[n]), max(high, bits[n])
+        closest[0, 0] = min(closest[0, 0], np.int64(low).view(np.float64))
+        farthest[0, 0] = max(farthest[0, 0], np.int64(high).view(np.float64))
     for n in range(i.size):
         r, one, other = radii[n], i[n], j[n]
-        k = index(table[index(max((np.float64(r).view(np.int64) >> DROPPED) - lowest, 0))])
+        entry = np.float64(r).view(np.int64) >> DROPPED
+        k = index(table[index(entry - lowest if entry > lowest else 0)])
         while r >= breaks[k + index(1)]:
             k += index(1)
         t = (r - breaks[k]) * scales[k]
@@ -257,11 +266,9 @@ def _accumulate(
 
         a = 0 if kinds is None else kinds[index(one)]
         b = 0 if kinds is None else kinds[index(other)]
-        counts[index(a), index(b), index(np.int64(k) * BINS + min(int(t * BINS), BINS - 1))] += 1
-        if r < closest[index(a), index(b)]:
-            closest[a, b] = r
-        if r > farthest[index(a), index(b)]:
-            farthest[a, b] = r
+        counts[index(a), index(b), index(np.int64(k) * BINS + int(t * UNDER_BINS))] += 1
+        if kinds is not None:
+            closest[a, b], farthest[a, b] = min(closest[a, b], r), max(farthest[a, b], r)
 
         here = (one if rows is None else rows[index(one)]) * dim * columns + b * size + firsts[k]
         there = other * dim * columns + a * size + firsts[k]

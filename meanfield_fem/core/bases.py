@@ -92,6 +92,21 @@ class BSplines(Basis):
         return cls.on(np.r_[0, np.geomspace(reach, start, count)[::-1]], degree)
 
     @classmethod
+    def for_runs(cls, reach: float, runs: int, smoothness: int = 2, constant: float = 30.0) -> Self:
+        """Even splines of degree s − 1 on n = C (M/log M)^(1/(2s+1)) intervals, for M runs.
+
+        That balances bias and variance for kernels of smoothness s, when no prior does.
+        """
+        runs, degree = (
+            checks.integer("runs", runs, 2),
+            checks.integer("smoothness", smoothness, 1) - 1,
+        )
+        count = checks.number("constant", constant) * (runs / np.log(runs)) ** (
+            1 / (2 * degree + 3)
+        )
+        return cls(reach, max(round(count), 1) + degree, degree)
+
+    @classmethod
     def quantiles(cls, exploration: Exploration, size: int = 40, degree: int = 3) -> Self:
         """Splines with equal shares of ρ between their knots."""
         inner = exploration.quantile(_fractions(size, degree)[1:-1])

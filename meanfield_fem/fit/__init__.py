@@ -1,6 +1,7 @@
 """The result of learning: the kernel, how sure it is, and ways to keep and show it."""
 
 import textwrap
+from collections.abc import Sequence
 from dataclasses import dataclass
 from os import PathLike
 from typing import TYPE_CHECKING, Any
@@ -12,11 +13,16 @@ from .. import parallel
 from ..core.exploration import Exploration
 from ..core.terms import Logistic
 from ..core.types import Array
-from ..inverse import Estimate
+from ..inverse import Curve, Estimate
 from .continuum import Continuum
+from .particles import Particles
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+type Species = Sequence[Any] | None
+
+SETTINGS: dict[str, Any] = {"Continuum": Continuum, "Particles": Particles}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -33,12 +39,12 @@ class Fit:
     """Why, in a sentence or two."""
     noise_level: float
     """The noise's standard deviation over the root mean square of the data."""
-    setting: Continuum
+    setting: Continuum | Particles
 
     @property
     def growth(self) -> Logistic | None:
         """The logistic growth, given or fitted."""
-        return self.setting.growth
+        return getattr(self.setting, "growth", None)
 
     @property
     def parameters(self) -> dict[str, float]:
@@ -75,29 +81,40 @@ class Fit:
         """The least and the greatest distance at which the data determine φ, if there is any."""
         return self.estimate.identifiable_range
 
-    def kernel(self, r: ArrayLike) -> Array:
+    def curve(self, species: Species = None, term: str = "kernel") -> Curve:
+        """Return one learned function: the action of species[1] on species[0], or its "alignment"."""
+        return self.estimate.curves[self.setting.index(term, species)]
+
+    def kernel(self, r: ArrayLike, species: Species = None) -> Array:
         """Return φ(r). Positive values attract."""
-        return self.estimate.kernel(r)
+        return self.curve(species)(r)
 
-    def potential(self, r: ArrayLike) -> Array:
-        """Return Φ(r), with Φ′ = φ, and Φ = 0 beyond the largest distance in the data."""
-        return self.estimate.potential(r)
+    def alignment(self, r: ArrayLike, species: Species = None) -> Array:
+        """Return the rate a(r) at which velocities align."""
+        return self.curve(species, "alignment")(r)
 
-    def band(self, r: ArrayLike, level: float = 0.95) -> tuple[Array, Array]:
+    def potential(self, r: ArrayLike, species: Species = None) -> Array:
+        """Return Φ(r), with Φ′ = φ, and Φ = 0 beyond the reach."""
+        return self.curve(species).potential(r)
+
+    def band(
+        self, r: ArrayLike, level: float = 0.95, species: Species = None
+    ) -> tuple[Array, Array]:
         """Return the lower and upper ends of the pointwise credible band."""
-        return self.estimate.band(r, level)
+        return self.curve(species).band(r, level)
 
-    def identifiable(self, r: ArrayLike) -> np.ndarray:
+    def identifiable(self, r: ArrayLike, species: Species = None) -> np.ndarray:
         """Do the data determine φ(r)?"""
-        return self.estimate.identifiable(r)
+        return self.curve(species).identifiable(r)
 
     def predict(self, initial: Any, times: ArrayLike, **options: Any) -> Any:
         """Run the learned model from `initial`, in the data's domain. Collective.
 
         `initial` is a function of x[3, n], or a GridDensity, whose first snapshot is taken. The
         result is a MeshDensity. The options, such as `mesh`, are those of `ForwardSolver`.
+        After trajectories, `initial` is start[run, particle, dim], and the rest is as for `simulate`.
         """
-        return self.setting.predict(self.kernel, self.nu, initial, times, **options)
+        return self.setting.predict(self.estimate.curves, self.nu, initial, times, **options)
 
     def plot(self, **options: Any) -> "Figure":
         """Draw φ and its band over ρ. Options: `ax`, and a `truth` to compare with."""
@@ -113,6 +130,7 @@ class Fit:
             "estimate": self.estimate.to_record(),
             "setting": self.setting.to_record(),
         }
+        record["kind"] = type(self.setting).__name__
         write_record(path, "fit", record, parallel.world(comm))
 
     def __repr__(self) -> str:
@@ -131,4 +149,5 @@ def load(path: str | PathLike[str], comm: parallel.Comm | None = None) -> Fit:
 
     record = read_record(path, "fit", parallel.world(comm))
     record["estimate"] = Estimate.from_record(record["estimate"])
-    return Fit(**record | {"setting": Continuum.from_record(record["setting"])})
+    setting = SETTINGS[record.pop("kind")]
+    return Fit(**record | {"setting": setting.from_record(record["setting"])})

@@ -1,5 +1,6 @@
 """The setting of a fit to densities: its domain and further terms, which a prediction needs."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -28,8 +29,19 @@ class Continuum:
     unsaved: tuple[str, ...] = field(default=())
     """What a file could not hold, and a prediction therefore has to be given again."""
 
+    def index(self, term: str, species: object) -> int:
+        """Return which curve is meant. A density has but one."""
+        if term != "kernel" or species is not None:
+            raise InputError("A fit to densities has one kernel, with no species and no alignment.")
+        return 0
+
     def predict(
-        self, kernel: Kernel, nu: float | None, initial: Any, times: ArrayLike, **options: Any
+        self,
+        curves: Sequence[Kernel],
+        nu: float | None,
+        initial: Any,
+        times: ArrayLike,
+        **options: Any,
     ) -> Any:
         """Return the MeshDensity. The options are those of `ForwardSolver`, and `comm`."""
         from ..fem.boxes import box_mesh
@@ -47,7 +59,9 @@ class Continuum:
         if isinstance(initial, GridDensity):
             initial = initial.interpolant(0)
         known = {"periodic": self.periodic, "growth": self.growth, "potential": self.potential}
-        return ForwardSolver(mesh, kernel, **{"nu": nu, **known, **options}).solve(initial, times)
+        return ForwardSolver(mesh, curves[0], **{"nu": nu, **known, **options}).solve(
+            initial, times
+        )
 
     def to_record(self) -> dict[str, Any]:
         polynomial = self.potential if isinstance(self.potential, Polynomial) else None

@@ -35,8 +35,8 @@ class Curve:
     def of(
         cls, unknown: Unknown, mean: Array, covariance: Array, prior: str, strength: float
     ) -> Self:
-        scale = np.sqrt(np.diag(covariance).clip(1e-300))
-        variances, directions = np.linalg.eigh(covariance / scale[:, None] / scale)
+        scale = np.sqrt(np.abs(np.diag(covariance)).clip(1e-300))
+        variances, directions = np.linalg.eigh((covariance / scale[:, None] / scale).clip(-1, 1))
         spread = scale[:, None] * directions * np.sqrt(variances.clip(0))
         return cls(unknown.name, unknown.basis, mean, spread, unknown.exploration, prior, strength)
 
@@ -97,7 +97,7 @@ class Curve:
     def uncertainty(self) -> float:
         """The expected error in L²(ρ), relative to ‖φ‖."""
         r, weights = self.exploration.rule(self.basis.breaks, 2)
-        return float(np.sqrt(weights @ self.deviation(r) ** 2) / max(self.norm, 1e-300))
+        return float(np.sqrt(weights @ self.deviation(r) ** 2) / max(self.norm, 1e-150))
 
     @cached_property
     def _integral(self) -> tuple[BSplines, Array]:

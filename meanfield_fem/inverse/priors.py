@@ -147,6 +147,13 @@ def family(unknown: Unknown) -> list[Prior]:
         for length, smoothness in [(2, 2.5), (0.5, np.inf), (1, np.inf)]
         for power, core in [(0, 0.3), (0, 1), (-2, 1)]
     ]
+    if not unknown.resolution and (nearest := unknown.exploration.support[0]) > 0:
+        # Particles show φ down to their closest approach, which may be decades below the typical.
+        priors += [
+            Prior(length, smoothness, power, odd=True, core=nearest / 2, log_odds=-6)
+            for length, smoothness in [(1, 2.5), (8, 2.5), (0.5, np.inf)]
+            for power in (-1, -2, -3, -7)
+        ]
     # At even odds the rough priors make the bands of smooth kernels wider than their errors.
     return [replace(p, log_odds=p.log_odds - 0.6 * (p.smoothness < np.inf)) for p in priors]
 

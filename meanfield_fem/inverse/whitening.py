@@ -68,6 +68,7 @@ def _bounds(equations: NormalEquations, covariance: Array) -> Array:
     """Return each entry's standard deviation, were it seen as well as the best of its block."""
     deviations = np.sqrt(np.abs(np.diag(covariance)))
     for unknown, block in zip(equations.unknowns, equations.blocks, strict=True):
-        if not isinstance(unknown.basis, Functions):  # a user's functions have any scale
+        # Only convolutions spread round-off about, and a user's functions have any scale.
+        if unknown.resolution and not isinstance(unknown.basis, Functions):
             deviations[block] = deviations[block].max()
     return deviations

@@ -8,6 +8,7 @@ from ..core.bases import Basis
 from ..core.equations import NormalEquations
 from ..core.errors import InputError
 from ..core.exploration import Exploration
+from ..core.trajectories import Trajectories
 from ..core.types import Progress, silent
 from ..fit import Fit
 from . import direct
@@ -30,8 +31,16 @@ def learn(
 
     Without `nu`, each experiment's own is used, and it is estimated if none states one. Without a
     `method`, the probabilistic fit is simulated again, and refined through the likelihood if that
-    explains the data better. The `options` are the fields of `Request`.
+    explains the data better. The `options` are the fields of `Request`, and for trajectories
+    those of `Mechanics`.
     """
+    if isinstance(listed(data)[0], Trajectories):
+        from . import particles
+
+        if method is not None:
+            checks.choice("method", method, particles.METHODS)
+        with parallel.one_blas_thread():
+            return particles.fit(*particles.requested(data, nu, comm, progress, options))
     request = Request.of(listed(data), nu, comm, progress, options)
     if method is not None:
         checks.choice("method", method, METHODS)
@@ -55,17 +64,31 @@ def assemble(
     *,
     comm: parallel.Comm | None = None,
     progress: Progress = silent,
+    **options: Any,
 ) -> NormalEquations:
     """Return a direct loss of one experiment, or of a list, in `basis`. Collective.
 
-    If neither `nu` nor the data give the viscosity, it is the last unknown.
+    For densities, a viscosity that neither `nu` nor the data give is the last unknown.
     """
-    request = Request.of(listed(data), nu, comm, progress, {"basis": basis})
+    options["basis"] = basis
     with parallel.one_blas_thread():
-        return direct.Direct(request, method).assemble(basis)
+        if isinstance(listed(data)[0], Trajectories):
+            from . import particles
+
+            request, mechanics = particles.requested(data, nu, comm, progress, options)
+            problem = particles.motion(request, mechanics)
+            return problem.assemble(basis, bool(mechanics.alignment)).equations
+        return direct.Direct(
+            Request.of(listed(data), nu, comm, progress, options), method
+        ).assemble(basis)
 
 
 def exploration(data: Any, *, comm: parallel.Comm | None = None) -> Exploration:
     """Return ρ, the time-averaged law of the distance between two individuals. Collective."""
     with parallel.one_blas_thread():
+        if isinstance(listed(data)[0], Trajectories):
+            from . import particles
+
+            problem = particles.motion(*particles.requested(data, None, comm, silent, {}))
+            return particles.within_reach(problem).equations.exploration
         return direct.exploration([direct.Series(density, comm) for density in listed(data)])

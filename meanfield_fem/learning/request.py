@@ -1,5 +1,6 @@
 """What a user asks `learn` for, checked."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
@@ -11,6 +12,7 @@ from ..core.errors import InputError
 from ..core.exploration import Exploration
 from ..core.library import Library
 from ..core.terms import Logistic, Polynomial, Potential
+from ..core.trajectories import Trajectories
 from ..core.types import Array, Progress
 
 
@@ -40,9 +42,13 @@ class Request:
         comm: parallel.Comm | None,
         progress: Progress,
         options: dict[str, Any],
+        others: Sequence[str] = (),
     ) -> Self:
+        """Take the options that are fields. Any but those and the `others` is an error."""
+        own = [field.name for field in fields(cls)[4:]]
         for name in options:
-            checks.choice("The option", name, [field.name for field in fields(cls)[4:]])
+            checks.choice("The option", name, [*own, *others])
+        options = {name: value for name, value in options.items() if name in own}
         stated = [getattr(experiment, "nu", None) for experiment in experiments]
         if nu is not None:
             stated = [checks.number("nu", nu)] * len(experiments)
@@ -131,4 +137,6 @@ def listed(data: Any) -> list[Any]:
     experiments = list(data) if isinstance(data, list | tuple) else [data]
     if not experiments:
         raise InputError("The list of experiments is empty. Give at least one.")
+    if len({isinstance(experiment, Trajectories) for experiment in experiments}) > 1:
+        raise InputError("Trajectories and densities cannot be fitted together. Learn from each.")
     return experiments

@@ -1,0 +1,115 @@
+"""The setting of a fit to trajectories: the equation of motion, and whose kernel is whose."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..core.errors import InputError
+from ..core.types import Array
+from ..inverse import Curve
+from ..losses.motion.mechanics import Drift
+
+if TYPE_CHECKING:
+    from ..losses.motion.loss import Motion
+
+
+@dataclass(frozen=True, eq=False)
+class Particles:
+    """`keys` names each curve's term and its species (target, source), by their place in `labels`."""
+
+    labels: list[Any]
+    keys: list[tuple[str, int, int]]
+    options: dict[str, Any]
+    """Those of `simulate` that the data fix."""
+    reciprocal: bool
+    localisation: float
+    """The standard deviation of the errors of measurement, or 0 if the data show none."""
+    field: Drift | None = None
+    strengths: Array | None = None
+    """The fitted coefficients of the `field`."""
+    drift: Callable[[Array], Array] | bool = False
+    """The known external field, or True if there was one that a file could not hold."""
+
+    @classmethod
+    def of(
+        cls,
+        motion: "Motion",
+        keys: list[tuple[str, int, int]],
+        scalars: dict[str, float],
+        localisation: float,
+    ) -> Self:
+        mechanics, box = motion.mechanics, motion.experiments[0].box
+        options = {
+            "order": mechanics.order or 2,
+            "normalization": mechanics.normalization,
+            "coupling": mechanics.coupling,
+            "box": box if box is None or box.ndim == 2 else box[-1],
+        }
+        known = callable(mechanics.drift) and mechanics.drift
+        strengths = np.array(list(scalars.values()))
+        return cls(
+            motion.labels,
+            keys,
+            options,
+            bool(mechanics.reciprocal),
+            localisation,
+            motion.drift,
+            strengths,
+            known,
+        )
+
+    def index(self, term: str, species: Sequence[Any] | None) -> int:
+        """Return which curve is that term's, for the action of species[1] on species[0]."""
+        listed = [(self.labels[a], self.labels[b]) for name, a, b in self.keys if name == term]
+        first = [name for name, _, _ in self.keys].index(term) if listed else None
+        if first is None:
+            raise InputError(
+                "This fit has no alignment kernel. Learn with order=2, alignment=True."
+            )
+        if species is None and len(listed) == 1:
+            return first
+        pair = tuple(species) if isinstance(species, list | tuple) else ()
+        for wanted in (pair, pair[::-1])[: 1 + self.reciprocal]:
+            if wanted in listed:
+                return first + listed.index(wanted)
+        raise InputError(f"species is {species!r}. Choose one of: {', '.join(map(str, listed))}.")
+
+    def predict(
+        self,
+        curves: Sequence[Curve],
+        nu: float | None,
+        start: ArrayLike,
+        times: ArrayLike,
+        **options: Any,
+    ) -> Any:
+        """Return the Trajectories. The options are those of `simulate`."""
+        from ..particles.simulation import simulate
+
+        laws: dict[str, Any] = {}
+        for (term, a, b), curve in zip(self.keys, curves, strict=True):
+            laws.setdefault(term, {})[self.labels[a], self.labels[b]] = curve
+        if self.labels == [None]:
+            laws = {term: pairs[None, None] for term, pairs in laws.items()}
+        if "drift" not in options and (self.drift is True or (self.field and self.field.friction)):
+            raise InputError("This fit cannot run its external field or friction. Pass drift=.")
+        field, strengths = self.field, self.strengths
+        drift = (lambda x: field.columns(x, None) @ strengths) if field else self.drift or None
+        known = {
+            "nu": nu or 0.0,
+            "alignment": laws.get("alignment"),
+            "drift": drift,
+            "reach": curves[0].basis.reach,
+        }
+        return simulate(laws["kernel"], start, times, **self.options | known | options)
+
+    def to_record(self) -> dict[str, Any]:
+        field, keys = self.field and vars(self.field), list(map(list, self.keys))
+        return vars(self) | {"keys": keys, "field": field, "drift": bool(self.drift)}
+
+    @classmethod
+    def from_record(cls, record: dict[str, Any]) -> Self:
+        field, keys = record["field"] and Drift(**record["field"]), list(map(tuple, record["keys"]))
+        return cls(**record | {"keys": keys, "field": field})

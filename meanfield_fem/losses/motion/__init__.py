@@ -1,0 +1,1 @@
+"""The least-squares loss of trajectories, which for an SDE is its likelihood."""

@@ -1,0 +1,171 @@
+"""One pass over trajectories: the sums of products of each row [features | rate]."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from ... import parallel
+from ...core.bases import BSplines
+from ...core.errors import InputError
+from ...core.trajectories import Trajectories
+from ...core.types import Array, Progress
+from ...particles.pairs import PairSums
+from .mechanics import Drift, Mechanics
+from .rates import Rates
+
+BLOCK = 2**19  # values of the features in a block of frames, which then stays in the cache
+FEW = 32  # up to so many bodies of unequal mass each have a noise level of their own
+
+
+@dataclass(eq=False)
+class Moments:
+    """Σ zᵀz and Σ z(t − 1)ᵀ z(t) over a group's rows z = √dt [features | rate]."""
+
+    kind: int
+    same: Array
+    lagged: Array
+    totals: Array
+    """The number of rows, that of the rows with a predecessor, Σ dt, and Σ 1/dt."""
+
+    def add(self, F: Array, y: Array, spans: Array, last: tuple[Array, ...] | None) -> None:
+        """Add F[run, row, n, column] and y[run, row, n], which are zero where `spans` is."""
+        self.same += _products(F, y, F, y)
+        used = spans > 0
+        self.totals += [used.sum(), 0, spans.sum(), np.sum(1 / spans[used])]
+        for run in range(len(F)) if len(F) < 8 else [slice(None)]:
+            self.lagged += _products(F[run, :-1], y[run, :-1], F[run, 1:], y[run, 1:])
+        self.totals[1] += np.sum(used[:, 1:] & used[:, :-1])
+        if last is not None:
+            self.lagged += _products(last[0], last[1], F[:, 0], y[:, 0])
+            self.totals[1] += np.sum((last[2] > 0) & used[:, 0])
+
+
+class Pass:
+    """The moments of one experiment, in some splines. Collective."""
+
+    def __init__(
+        self,
+        rates: Rates,
+        mechanics: Mechanics,
+        kinds: np.ndarray,
+        splines: BSplines,
+        drift: Drift | None,
+        comm: parallel.Comm,
+        progress: Progress,
+    ) -> None:
+        self._rates, self._mechanics, self._drift = rates, mechanics, drift
+        paths = self._paths = rates.paths
+        strengths, self._responses = mechanics.masses(paths)
+        self.sums = PairSums(splines, kinds, strengths, bool(mechanics.alignment))
+        self.sources = int(kinds.max()) + 1
+        terms = 1 + bool(mechanics.alignment)
+        columns = terms * self.sources * splines.size + (len(drift.names) if drift else 0)
+        groups = _groups(paths, mechanics, kinds)
+        square = (columns + 1, columns + 1)
+        self.moments = [
+            Moments(int(kinds[g][0]), np.zeros(square), np.zeros(square), np.zeros(4))
+            for g in groups
+        ]
+        with parallel.together(comm):
+            lasts: list[tuple[Array, ...] | None] = []
+            for runs, rows, lead, done in _blocks(rates, columns, comm):
+                F, y, spans = self._rows(runs, rows)
+                lasts = [None] * len(groups) if lead or rows[0] == rates.centres[0] else lasts
+                for k, group in enumerate(groups):
+                    mine = [
+                        a[:, :, group].reshape(*y.shape[:2], -1, *a.shape[4:])
+                        for a in (F, y, spans)
+                    ]
+                    if not lead:
+                        self.moments[k].add(mine[0], mine[1], mine[2], lasts[k])
+                    lasts[k] = tuple(a[:, -1].copy() for a in mine)
+                progress("assembling", done)
+        self.sums.reduce(comm)
+        for m in self.moments:
+            m.same, m.lagged, m.totals = (
+                parallel.total(a, comm) for a in (m.same, m.lagged, m.totals)
+            )
+
+    def _rows(self, runs: slice, rows: range) -> tuple[Array, Array, Array]:
+        """Return the features [run, row, particle, dim, column], the rates, and their spans of time."""
+        paths, mechanics, frames = self._paths, self._mechanics, self._rates.frames(rows)
+        x = paths.frames("positions", runs, frames)
+        moving = bool(mechanics.alignment or (self._drift and self._drift.friction))
+        y, v, spans = self._rates.read(runs, frames, moving)
+        box = paths.box
+        if box is not None and box.ndim == 3:
+            box = np.tile(box[frames], (len(x), 1, 1))
+        flat = (-1, *x.shape[2:])
+        F = self.sums(
+            x.reshape(flat), box, v.reshape(flat) if mechanics.alignment and v is not None else None
+        )
+        F = F.reshape(*x.shape, -1)
+        present = np.isfinite(x).all(axis=3, keepdims=True)
+        factor = np.ones((1, 1, 1, 1)) if self._responses is None else self._responses[:, None]
+        if mechanics.normalization == "mean":
+            factor = factor / present.sum(axis=2, keepdims=True).clip(1)
+        if callable(mechanics.drift):
+            y = y - mechanics.drift(np.nan_to_num(x))
+        known = present & np.isfinite(y if v is None else y + v).all(axis=3, keepdims=True)
+        if self._drift or mechanics.relative_to is not None or self._rates.width > 1:
+            F *= factor[..., None]
+            if self._drift:
+                external = self._drift.columns(
+                    np.nan_to_num(x), None if v is None else np.nan_to_num(v)
+                )
+                F = np.concatenate([F, external], axis=4)
+            if mechanics.relative_to is not None:
+                F -= F[:, :, [mechanics.relative_to]]
+            factor = np.ones((1, 1, 1, 1))
+        average = self._rates.averaged
+        spans = average(np.where(known, spans[:, None, None], np.nan)) * self._rates.width
+        roots = np.sqrt(spans := np.nan_to_num(spans))
+        F = average(F)
+        F *= (factor * roots)[..., None]
+        return F, average(np.where(known, y, 0)) * roots, np.broadcast_to(spans, F.shape[:4])
+
+
+def _products(F: Array, y: Array, G: Array, z: Array) -> Array:
+    """Return [F | y]ᵀ [G | z], without joining them."""
+    F, G, y, z = F.reshape(-1, F.shape[-1]), G.reshape(-1, G.shape[-1]), y.ravel(), z.ravel()
+    products = np.empty((F.shape[1] + 1,) * 2)
+    products[:-1, :-1], products[:-1, -1], products[-1, :-1], products[-1, -1] = (
+        F.T @ G,
+        z @ F,
+        y @ G,
+        y @ z,
+    )
+    return products
+
+
+def _groups(
+    paths: Trajectories, mechanics: Mechanics, kinds: np.ndarray
+) -> list[slice | np.ndarray]:
+    """Return the sets of particles whose rows share their kernels and their noise."""
+    fitted = np.ones(kinds.size, bool) if mechanics.fitted is None else mechanics.fitted.copy()
+    if mechanics.relative_to is not None:
+        fitted[mechanics.relative_to] = False
+    if kinds.size <= FEW and paths.masses is not None and np.ptp(paths.masses) > 0:
+        return list(np.flatnonzero(fitted)[:, None])
+    groups = [np.flatnonzero(fitted & (kinds == kind)) for kind in np.unique(kinds[fitted])]
+    return [slice(None) if group.size == kinds.size else group for group in groups]
+
+
+def _blocks(
+    rates: Rates, columns: int, comm: parallel.Comm
+) -> Iterator[tuple[slice, range, bool, float]]:
+    """Yield this rank's runs and rows, whether they only lead in to the next, and the progress."""
+    runs, _, count, dim = rates.paths.positions.shape
+    centres = rates.centres
+    if not centres:
+        raise InputError("The paths are too short to difference. Give more frames.")
+    rows = max(1, BLOCK // (count * dim * columns * rates.width))
+    together, parts = max(1, rows // len(centres)), -(-len(centres) // rows)
+    mine = parallel.share(-(-runs // together) * parts, comm)
+    for k in mine:
+        first, start = k // parts * together, k % parts * rows
+        some = slice(first, first + together)
+        if k == mine[0] and start:
+            yield some, centres[start - 1 : start], True, 0.0
+        yield some, centres[start : start + rows], False, (k + 1 - mine[0]) / len(mine)

@@ -82,7 +82,7 @@ class Fit:
         return self.estimate.identifiable_range
 
     def curve(self, species: Species = None, term: str = "kernel") -> Curve:
-        """Return one learned function: the action of species[1] on species[0], or its "alignment"."""
+        """Return the "kernel" or the "alignment" with which species[1] acts on species[0]."""
         return self.estimate.curves[self.setting.index(term, species)]
 
     def kernel(self, r: ArrayLike, species: Species = None) -> Array:
@@ -112,7 +112,7 @@ class Fit:
 
         `initial` is a function of x[3, n], or a GridDensity, whose first snapshot is taken. The
         result is a MeshDensity. The options, such as `mesh`, are those of `ForwardSolver`.
-        After trajectories, `initial` is start[run, particle, dim], and the rest is as for `simulate`.
+        For trajectories, the arguments are those of `simulate`.
         """
         return self.setting.predict(self.estimate.curves, self.nu, initial, times, **options)
 

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False)
 class Particles:
-    """`keys` names each curve's term and its species (target, source), by their place in `labels`."""
+    """`keys` has each curve's term, and the places in `labels` of its target and source."""
 
     labels: list[Any]
     keys: list[tuple[str, int, int]]
@@ -28,7 +28,7 @@ class Particles:
     localisation: float
     """The standard deviation of the errors of measurement, or 0 if the data show none."""
     field: Drift | None = None
-    strengths: Array | None = None
+    strengths: Any = None
     """The fitted coefficients of the `field`."""
     drift: Callable[[Array], Array] | bool = False
     """The known external field, or True if there was one that a file could not hold."""
@@ -97,7 +97,7 @@ class Particles:
             raise InputError("This fit cannot run its external field or friction. Pass drift=.")
         field, strengths = self.field, self.strengths
         drift = (lambda x: field.columns(x, None) @ strengths) if field else self.drift or None
-        known = {
+        known: dict[str, Any] = {
             "nu": nu or 0.0,
             "alignment": laws.get("alignment"),
             "drift": drift,
@@ -112,4 +112,5 @@ class Particles:
     @classmethod
     def from_record(cls, record: dict[str, Any]) -> Self:
         field, keys = record["field"] and Drift(**record["field"]), list(map(tuple, record["keys"]))
-        return cls(**record | {"keys": keys, "field": field})
+        record.update(keys=keys, field=field)
+        return cls(**record)

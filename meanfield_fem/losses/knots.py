@@ -33,7 +33,7 @@ def sampled_splines(pairs: Array, nearest: Array, reach: float, size: int, wide:
     None is wasted where pairs never come.
     """
     inside = pairs[pairs < reach] if np.sum(pairs < reach) > 100 else np.linspace(0, reach, 101)
-    closest = min(nearest.min(initial=reach), pairs.min(), reach / 2)
+    closest = float(np.r_[nearest, pairs, reach / 2].min())
     core = 0.0 if wide else float(np.quantile(inside, 0.68)) / 5
     start = 0.95 * max(closest, float(np.quantile(nearest, 0.01)) / 10 if nearest.size else 0)
     start = min(max(start, reach * 1e-7, core / 10), reach / 2)

@@ -96,7 +96,9 @@ def test_lost_particles_and_gaps_in_time_do_no_harm(stochastic):
 
 
 def test_an_external_drift_is_noticed_and_then_fitted(shared_tmp):
-    x, t = diffusing(lambda x: pull(swarm, x) + [2, 0] - x[..., ::-1] * [1, -1], (20, 10, 2), 200)
+    x, t = diffusing(
+        lambda x: pull(swarm, x) + np.array([2, 0]) - x[..., ::-1] * [1, -1], (20, 10, 2), 200
+    )
     paths = mf.Trajectories(x, t)
     assert "drift=True" in mf.learn(paths).verdict
     mf.learn(paths, drift=True).save(shared_tmp / "fit.h5")

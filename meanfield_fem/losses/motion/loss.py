@@ -85,7 +85,8 @@ class Motion:
         def key(term: str, a: int, b: int) -> tuple[str, int, int]:
             return (term, min(a, b), max(a, b)) if mechanics.reciprocal else (term, a, b)
 
-        terms, seen = TERMS[: 1 + bool(mechanics.alignment)], {}
+        terms = TERMS[: 1 + bool(mechanics.alignment)]
+        seen: dict[tuple[str, int, int], list[tuple[Exploration, float]]] = {}
         for term, done in product(terms, passes):
             for a, b in product({m.kind for m in done.moments}, range(done.sources)):
                 if rho := done.sums.exploration(a, b):

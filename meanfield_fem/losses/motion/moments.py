@@ -32,7 +32,7 @@ class Moments:
         """Add F[run, row, n, column] and y[run, row, n], which are zero where `spans` is."""
         self.same += _products(F, y, F, y)
         used = spans > 0
-        self.totals += [used.sum(), 0, spans.sum(), np.sum(1 / spans[used])]
+        self.totals += np.array([used.sum(), 0, spans.sum(), np.sum(1 / spans[used])])
         for run in range(len(F)) if len(F) < 8 else [slice(None)]:
             self.lagged += _products(F[run, :-1], y[run, :-1], F[run, 1:], y[run, 1:])
         self.totals[1] += np.sum(used[:, 1:] & used[:, :-1])
@@ -88,7 +88,7 @@ class Pass:
             )
 
     def _rows(self, runs: slice, rows: range) -> tuple[Array, Array, Array]:
-        """Return the features [run, row, particle, dim, column], the rates, and their spans of time."""
+        """Return the features [run, row, particle, dim, column], the rates, and their dt."""
         paths, mechanics, frames = self._paths, self._mechanics, self._rates.frames(rows)
         x = paths.frames("positions", runs, frames)
         moving = bool(mechanics.alignment or (self._drift and self._drift.friction))

@@ -1,4 +1,4 @@
-"""What the interaction has to explain: forces, velocities or accelerations, measured or differenced."""
+"""What is to be explained: forces, velocities or accelerations, measured or differenced."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -18,9 +18,9 @@ GAP = 5  # a step this many times longer than its neighbours is a gap, and nothi
 class Rates:
     """The `derivative` of a `field`, from the frames `before` and `after` each row's own.
 
-    Smooth paths take central differences of sixth order. Rough ones take the forward difference of
-    Itô's integral, since central ones are biased. Second differences of noisy positions are averaged,
-    with the other side of the equation, over `width` frames to either side: its weak form in time.
+    Smooth paths take central differences of sixth order. Rough ones take the forward difference
+    of Itô's integral, since central ones are biased. Second differences of noisy positions are
+    averaged, with the other side of the equation, over `width` frames each way: its weak form.
     """
 
     paths: Trajectories

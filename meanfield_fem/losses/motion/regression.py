@@ -44,7 +44,7 @@ class Regression:
             [g.totals for g in self._groups]
         )
         self._dim, self._instrumented = dim, False
-        self._weights = np.ones(len(self._groups))
+        self._weights: Array = np.ones(len(self._groups))
         for _ in range(1 if len(self._groups) == 1 else 4):
             self._fit()
             self._weights = self._weights_of_groups()
@@ -81,7 +81,7 @@ class Regression:
 
     def needs(self, columns: np.ndarray) -> bool:
         """Would the fit be clearly worse without these columns?"""
-        squares = sum(w * g.same for w, g in zip(self._weights, self._groups, strict=True))
+        squares = np.tensordot(self._weights, [group.same for group in self._groups], 1)
         kept = np.delete(np.arange(len(squares)), columns)
         whole, without = _unexplained(squares), _unexplained(squares[np.ix_(kept, kept)])
         noise = self._weights @ (self._lasting * self._rows) / self._rows.sum()

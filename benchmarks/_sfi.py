@@ -16,14 +16,13 @@ FAMILIES = {
     "4 Gaussians": pairs.gaussian_kernels([0.25, 0.5, 1, 2]),
     "6 Gaussians": pairs.gaussian_kernels([0.2, 0.35, 0.6, 1, 1.7, 3]),
 }
-PRESETS = ("KM", "clean")  # its Itô estimators, which are the fast ones and suit clean positions
 
 
-def fit(x, step, basis, preset):
+def fit(x, step, basis):
     """Return the coefficients of φ."""
     inference = SFI.OverdampedLangevinInference(SFI.TrajectoryCollection.from_arrays(X=x, dt=step))
     inference.compute_diffusion_constant(method="MSD")
-    inference.infer_force_linear(basis, preset=preset)
+    inference.infer_force_linear(basis, preset="KM")  # plain Itô sums; "clean" was no better
     return x.shape[1] * np.asarray(inference.force_coefficients)
 
 
@@ -33,13 +32,12 @@ if __name__ == "__main__":
     names, kernels, seconds = [], [], []
     for name, family in FAMILIES.items():
         basis = pairs.radial_pair_basis(family, dim=2).dispatch_pairs(return_as="basis")
-        for preset in PRESETS:
-            times = []
-            for _ in range(2):  # the first run compiles
-                start = time.perf_counter()
-                coefficients = fit(x, step, basis, preset)
-                times.append(time.perf_counter() - start)
-            names.append(f"{name}, {preset}")
-            kernels.append(coefficients @ np.array([f(r) for f, _ in family]))
-            seconds.append(min(times))
+        times = []
+        for _ in range(2):  # the first run compiles
+            start = time.perf_counter()
+            coefficients = fit(x, step, basis)
+            times.append(time.perf_counter() - start)
+        names.append(name)
+        kernels.append(coefficients @ np.array([f(r) for f, _ in family]))
+        seconds.append(min(times))
     np.savez(sys.argv[2], names=names, kernels=kernels, seconds=seconds)

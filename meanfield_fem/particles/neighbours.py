@@ -37,7 +37,8 @@ def pair_list(
 
     `box` has edge vectors as rows, and zeros for an open axis. A particle may meet its own image.
     """
-    found = [(np.empty(0, int), np.empty(0, int), np.empty((0, positions.shape[1])))]
+    none = np.empty(0, int)
+    found: list[tuple[np.ndarray, ...]] = [(none, none, np.empty((0, positions.shape[1])))]
     for batch in Cells(positions[None], box, reach).pairs():
         found.append((batch.i.copy(), batch.j.copy(), batch.offsets.copy()))
     i, j, offsets = map(np.concatenate, zip(*found, strict=True))
@@ -300,7 +301,8 @@ def _search(
             squares[found + p - bounds[0, 0]], hits = np.nan, hits - 1  # the target itself
         if found + hits < end:  # close the gaps: a miss is overwritten by the next pair
             kept = index(found)
-            for slot in range(index(found), index(end)):
+            for n in range(found, end):
+                slot = index(n)
                 j[kept], squares[kept] = j[slot], (square := squares[slot])
                 for d in range(dim):
                     offsets[kept, d] = offsets[slot, d]

@@ -189,10 +189,10 @@ class PairSums:
         strengths = None if self._equal else _repeated(self.strengths, frames)
         moving = velocities.reshape(-1, dim) if self.alignment else None
         rows = None if places is None else places.ravel()
-        sizes = self.splines.size, unrolled(dim), (0,) * (self.splines.degree + 1)
-        rest: tuple[Any, ...] = (*self._pieces, kinds, strengths, moving, rows, sums)
+        rest: list[Any] = [*self._pieces, kinds, strengths, moving, rows, sums, *tallies]
+        rest += self.splines.size, unrolled(dim), (0,) * (self.splines.degree + 1)
         for batch in batches:
-            _accumulate(*batch, *rest, *tallies, *sizes)
+            _accumulate(*batch, *rest)
         if places is None:
             counts += counts.transpose(1, 0, 2)
         return tallies

@@ -28,6 +28,7 @@ _HOMES = {
     "read": "io.reading",
     "read_mesh": "fem.msh",
     "simulate": "particles.simulation",
+    "to_density": "bridge",
     "write": "io.writing",
 }
 _MODULES = {"inverse": "inverse", "kernels": "core.kernels"}

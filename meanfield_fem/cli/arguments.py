@@ -29,7 +29,11 @@ def parser() -> ArgumentParser:
     forward.add_argument("case", type=Path, metavar="CASE.toml", help="the case file")
     _add_output(forward)
 
-    learn = command("learn", "learn the kernel from snapshots of a density")
+    simulate = command("simulate", "simulate the particles that a case file describes")
+    simulate.add_argument("case", type=Path, metavar="CASE.toml", help="the case file")
+    _add_output(simulate)
+
+    learn = command("learn", "learn the kernel from snapshots of a density, or from trajectories")
     _add_data(learn)
     learn.add_argument(
         "--nu", type=float, metavar="X", help="viscosity (default: the file's, else estimated)"
@@ -42,6 +46,12 @@ def parser() -> ArgumentParser:
     )
     learn.add_argument("--growth", action="store_true", help="fit logistic growth too")
     learn.add_argument("--potential", action="store_true", help="fit a polynomial potential too")
+    paths = learn.add_argument_group("trajectories")
+    paths.add_argument("--second-order", action="store_true", help="forces set accelerations")
+    paths.add_argument("--alignment", action="store_true", help="fit an alignment kernel too")
+    paths.add_argument("--normalization", metavar="N", help="mean or sum over the other particles")
+    paths.add_argument("--coupling", metavar="C", help="gravitational or inertial")
+    paths.add_argument("--reach", type=float, metavar="R", help="the kernel vanishes beyond R")
     _add_output(learn)
     return top
 

@@ -2,6 +2,7 @@
 
 from argparse import Namespace
 from pathlib import Path
+from typing import Any
 
 from ..fit import Fit
 from ..io.folder import ResultFolder
@@ -26,13 +27,22 @@ def run(arguments: Namespace, comm: Comm) -> None:
         periodic=arguments.periodic,
     )
     with showing_progress(comm, arguments.quiet) as progress:
-        terms = {"growth": arguments.growth, "potential": arguments.potential}
+        terms = _options(arguments)
         fit = learn(data, arguments.nu, arguments.method, comm=comm, progress=progress, **terms)
     with folder.staging() as stage:
         fit.save(stage / FIT, comm)
         on_root(comm, lambda: _report(fit, stage))
     if comm.rank == 0:
         print(f"{fit}\nWrote {', '.join(RESULTS)} in {folder.path}")
+
+
+def _options(arguments: Namespace) -> dict[str, Any]:
+    """Return only those that were given, since densities and trajectories take different ones."""
+    keys = "growth", "potential", "alignment", "normalization", "coupling", "reach"
+    options = {key: vars(arguments)[key] for key in keys} | {"order": arguments.second_order and 2}
+    return {
+        key: value for key, value in options.items() if value is not None and value is not False
+    }
 
 
 def _report(fit: Fit, stage: Path) -> None:

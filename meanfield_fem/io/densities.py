@@ -1,19 +1,20 @@
 """Densities in the package's own HDF5 container."""
 
 from contextlib import ExitStack
-from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import h5py
 import numpy as np
 
 from ..core.errors import InputError
 from ..core.grid import GridDensity
-from ..core.types import Array
+from ..core.trajectories import Trajectories
 from ..parallel import Comm, on_root, together
 from .archive import DESCRIPTION, creating, open_archive, restore, store
 from .files import PathLike, parsing
+from .stored import CHUNK, StoredArray
+from .trajectories import TRAJECTORIES, read_trajectories
 from .variables import Hints
 
 if TYPE_CHECKING:
@@ -21,26 +22,6 @@ if TYPE_CHECKING:
 
 GRID, MESH = "grid density", "mesh density"
 _FACTS = ("times", "nu", "periodic", "masked", "quantum")
-_CHUNK = 2**17  # samples that are stored, checksummed and copied together
-
-
-@dataclass(frozen=True)
-class StoredSnapshots:
-    """u[time, ...] left in its file, and read when it is sliced."""
-
-    dataset: h5py.Dataset
-    path: Path
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self.dataset.shape
-
-    def __getitem__(self, index: Any) -> Array:
-        with parsing(self.path, DESCRIPTION):
-            return self.dataset[index]
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        return np.asarray(self[:], dtype)
 
 
 def write_grid(path: PathLike, density: GridDensity, comm: Comm) -> None:
@@ -51,7 +32,7 @@ def write_grid(path: PathLike, density: GridDensity, comm: Comm) -> None:
         for name in _FACTS:
             store(file, name, getattr(density, name))
         count, *points = density.u.shape
-        step = int(np.clip(_CHUNK // np.prod(points), 1, count))
+        step = int(np.clip(CHUNK // np.prod(points), 1, count))
         u = file.create_dataset("u", density.u.shape, "f8", chunks=(step, *points), fletcher32=True)
         for start in range(0, count, step):
             u[start : start + step] = density.snapshots(start, min(start + step, count))
@@ -68,19 +49,22 @@ def write_mesh(path: PathLike, density: "MeshDensity", comm: Comm) -> None:
         write_density(file, density)
 
 
-def read_hdf5(path: Path, hints: Hints, comm: Comm) -> "GridDensity | MeshDensity":
-    """Read a stored density, whatever number of ranks wrote it. Collective."""
+def read_hdf5(path: Path, hints: Hints, comm: Comm) -> "GridDensity | MeshDensity | Trajectories":
+    """Read stored data, whatever number of ranks wrote them. Collective."""
     with ExitStack() as stack:
         with together(comm), parsing(path, DESCRIPTION):
-            file = stack.enter_context(open_archive(path, [GRID, MESH]))
+            file = stack.enter_context(open_archive(path, [GRID, MESH, TRAJECTORIES]))
             if hints != Hints():
                 raise InputError("describes itself. Leave out --name, --order and --periodic.")
-            if on_grid := file.attrs["kind"] == GRID:
+            lazy: GridDensity | Trajectories | None = None
+            if file.attrs["kind"] == TRAJECTORIES:
+                lazy = read_trajectories(file, path)
+            elif file.attrs["kind"] == GRID:
                 facts = {name: restore(file[name]) for name in ("axes", *_FACTS)}
-                density = GridDensity(StoredSnapshots(file["u"], path), **facts)
-        if on_grid:
-            stack.pop_all()  # the file closes with the last reference to its snapshots
-            return density
+                lazy = GridDensity(StoredArray(file["u"], path), **facts)
+        if lazy is not None:
+            stack.pop_all()  # the file closes with the last reference to its arrays
+            return lazy
         from ..fem.storage import read_density
 
         with parsing(path, DESCRIPTION):

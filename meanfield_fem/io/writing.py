@@ -5,13 +5,15 @@ from typing import Any
 
 from ..core.errors import InputError
 from ..core.grid import GridDensity
+from ..core.trajectories import Trajectories
 from ..parallel import Comm, world
 from .densities import write_grid, write_mesh
 from .files import PathLike
+from .trajectories import write_trajectories
 
 
 def write(path: PathLike, data: Any, comm: Comm | None = None) -> None:
-    """Store a density for `read`, replacing any file at `path` atomically.
+    """Store a density or trajectories for `read`, replacing any file at `path` atomically.
 
     Collective over `comm`, or over the mesh's ranks for a mesh density.
     """
@@ -19,11 +21,14 @@ def write(path: PathLike, data: Any, comm: Comm | None = None) -> None:
         raise InputError(f"{path}: data are written as HDF5. End the name with .h5.")
     if isinstance(data, GridDensity):
         return write_grid(path, data, world(comm))
+    if isinstance(data, Trajectories):
+        return write_trajectories(path, data, world(comm))
     from ..fem.density import MeshDensity
 
     if isinstance(data, MeshDensity):
         return write_mesh(path, data, data.mesh.comm)
     raise InputError(
-        f"write takes a GridDensity or a MeshDensity, but got a {type(data).__name__}. "
+        f"write takes a GridDensity, a MeshDensity or Trajectories, "
+        f"but got a {type(data).__name__}. "
         "Write experiments one to a file, and a fit with fit.save(path)."
     )

@@ -48,7 +48,7 @@ class Dynamics:
         return rate
 
     def pull(self, x: Array, v: Array, runs: np.ndarray) -> Array:
-        """Return the velocity of a first-order system, or the acceleration of a second-order one."""
+        """Return the velocities at first order, and the accelerations at second."""
         x, v, out = np.ascontiguousarray(x), np.ascontiguousarray(v), np.zeros(x.shape)
         tables, axes, z = self.tables, (0,) * x.shape[2], np.empty(x.shape[2])
         law = (tables.cells, tables.first, tables.support**2, self.forces, self.alignments)
@@ -163,7 +163,22 @@ def _all_pairs(
                 for c in range(len(axes)):
                     square += z[c] * z[c]
                 if square <= limit:
-                    _interact(i, j, square, v, out, axes, z, cells, first, forces, aligns, kinds, sources, responses)
+                    _interact(
+                        i,
+                        j,
+                        square,
+                        v,
+                        out,
+                        axes,
+                        z,
+                        cells,
+                        first,
+                        forces,
+                        aligns,
+                        kinds,
+                        sources,
+                        responses,
+                    )
 
 
 @_loop
@@ -191,4 +206,19 @@ def _listed_pairs(
             z[c] = x[j, c] - x[i, c] + shifts[pair, c]
             square += z[c] * z[c]
         if square <= limit:
-            _interact(i, j, square, v, out, axes, z, cells, first, forces, aligns, kinds, sources, responses)
+            _interact(
+                i,
+                j,
+                square,
+                v,
+                out,
+                axes,
+                z,
+                cells,
+                first,
+                forces,
+                aligns,
+                kinds,
+                sources,
+                responses,
+            )

@@ -81,7 +81,7 @@ def march(
     if not spans.size:
         return reached
     rate, frame, left = dynamics(y, rows), np.zeros(len(y), int), np.full(len(y), spans[0])
-    wanted = np.full(len(y), control if isinstance(control, float) else spans[0])
+    wanted = np.full(len(y), control) if isinstance(control, float) else control.opening(rate)
     calm, count = np.zeros(len(y), int), 0
     while rows.size:
         h: Any = wanted
@@ -110,7 +110,7 @@ def march(
                 calm %= 8
             else:
                 factor = 0.8 * excess ** (-0.7 if brownian else -0.2)
-                wanted = h * factor.clip(0.2, 5)
+                wanted = h * factor.clip(0.2, 1.5 if brownian else 5)
             # A violent start needs tiny steps, and is resolved as long as they grow again.
             failed = ~(h > 1e-14 * (times[frame + 1] - times[0] - left) + 1e-60 * duration) & ~good
         if brownian:

@@ -96,15 +96,20 @@ class Control:
             allowed[:, 0] = self.rtol * (self.length + 1e-3 * _peak(y)[:, 0])
         return np.nan_to_num((_peak(error) / (allowed + 1e-300)).max(axis=1), nan=np.inf)
 
+    def opening(self, rate: Array) -> Array:
+        """Return a cautious first step, since a long one may pass its test by chance."""
+        return self._crossing(self.length / 100, rate)
+
     def longest(self, rate: Array) -> Any:
         """Return the longest step that the stride allows each run."""
-        if self.stride == np.inf:
-            return np.inf
+        return np.inf if self.stride == np.inf else self._crossing(self.stride, rate)
+
+    def _crossing(self, distance: float, rate: Array) -> Array:
         speed = np.ptp(rate[:, 0], axis=1).max(axis=1)
         spread = np.inf
         if self.nu:  # noise moves a position by √(2νh), or through the velocity by √(2νh³/3)
-            spread = (self.stride**2 / (2 * self.nu)) ** (1 / (2 * rate.shape[1] - 1))
-        return np.minimum(self.stride / speed, spread)
+            spread = (distance**2 / (2 * self.nu)) ** (1 / (2 * rate.shape[1] - 1))
+        return np.minimum(distance / speed, spread)
 
 
 def _peak(values: Array) -> Array:

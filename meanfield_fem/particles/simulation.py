@@ -65,11 +65,7 @@ def simulate(
         nu, seed = checks.number("nu", nu), checks.integer("seed", seed, 0)
         times = checks.increasing("times", times)
         y = _first_state(start, velocities, order, alignment)
-        if y.size * times.size > MOST_VALUES:
-            raise InputError(
-                f"The paths would hold {y.size * times.size:,} numbers, but the limit is "
-                f"{MOST_VALUES:,}. Ask for fewer times, or simulate in parts."
-            )
+        check_size(y.size * times.size)
         first = Trajectories(y[:, :1], times[:1], masses=masses, species=species, box=box)
         dynamics = _dynamics(first, phi, alignment, order, coupling, normalization, reach, drift)
         scheme, control = _method(first, dynamics, order, nu, step, rtol, np.ptp(times))
@@ -112,6 +108,15 @@ def simulate(
             paths,
         )
     return paths
+
+
+def check_size(values: int) -> None:
+    """Refuse a result of more numbers than MOST_VALUES."""
+    if values > MOST_VALUES:
+        raise InputError(
+            f"The paths would hold {values:,} numbers, but the limit is {MOST_VALUES:,}. "
+            "Ask for fewer times, or simulate in parts."
+        )
 
 
 def _first_state(start: ArrayLike, velocities: Any, order: int, alignment: Kernels) -> Array:

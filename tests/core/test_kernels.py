@@ -23,3 +23,10 @@ def test_parameters_reshape_a_kernel():
 def test_bad_parameters_are_named(parameters):
     with pytest.raises(mf.InputError, match=next(iter(parameters))):
         mf.kernels.repulsion(**parameters)
+
+
+@pytest.mark.parametrize("name", sorted(mf.kernels.NAMED))
+def test_a_kernel_is_the_slope_of_its_potential(name):
+    kernel, r, h = mf.kernels.NAMED[name](), R + 0.013, 1e-7
+    slope = (kernel.potential(r + h) - kernel.potential(r - h)) / (2 * h)
+    np.testing.assert_allclose(slope, kernel(r), rtol=1e-6, atol=1e-6)

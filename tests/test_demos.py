@@ -13,12 +13,18 @@ pytestmark = pytest.mark.mpi
 
 DEMOS = Path(__file__).parents[1] / "demos"
 
-# The arguments of each demo's `main`, and the largest relative error of φ in L²(ρ).
+# The arguments of each demo's `main`, and the largest relative error of φ in L²(ρ). For the
+# mean-field limit, it is the largest Wasserstein distance from the PDE.
 SMALL = {
     "cubic": ({"cells": 300, "snapshots": 201}, 0.01),
     "opinion": ({"cells": 300, "snapshots": 101}, 0.25),
     "repulsion": ({"cells": 600, "snapshots": 101}, 0.45),
     "disk": ({"end": 1.0, "snapshots": 21}, 0.03),
+    "mean_field_limit": ({"counts": (16, 256), "runs": 4}, 0.12),
+    "particles_opinion": ({"runs": 50}, 0.1),
+    "lennard_jones": ({"side": 6, "end": 1.0}, 0.05),
+    "flocking": ({"runs": 4}, 0.05),
+    "gravity": ({"years": 2.0}, 0.05),
     "losses": ({"noises": (0.01,), "counts": (11,), "seeds": 1}, 0.1),
 }
 

@@ -132,6 +132,7 @@ def march(
             left[arrived] = spans[np.minimum(frame[arrived], spans.size - 1)]
             progress(frame.min() / spans.size)
         if not (going := ~failed & (frame < spans.size)).all():
+            control = control if isinstance(control, float) else control.of(going)
             y, rate, rows, frame, left, wanted, calm = (
                 a[going] for a in (y, rate, rows, frame, left, wanted, calm)
             )

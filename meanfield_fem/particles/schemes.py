@@ -4,8 +4,8 @@ A scheme maps (f, y, f(y), h, noise) to the new state, its f, and an estimate of
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 from scipy.integrate import RK45
@@ -72,14 +72,18 @@ def _combine(weights: Array, stages: list[Array]) -> Any:
 
 @dataclass(frozen=True)
 class Control:
-    """Judges steps. `length` is the particles' spacing, and `stride` the most that they may close
+    """Judges steps. `length` is each run's spacing, and `stride` the most that particles may close
     in on each other in a step, lest they pass through a short-ranged kernel unnoticed."""
 
     rtol: float
     nu: float
-    length: float
+    length: Array
     stride: float
     jumps: bool
+
+    def of(self, runs: slice | np.ndarray) -> Self:
+        """Return the judge of some of the runs."""
+        return replace(self, length=self.length[runs])
 
     def excess(self, y: Array, rate: Array, h: Array, error: Array) -> Array:
         """Return each run's error as a multiple of what is allowed."""
@@ -104,9 +108,9 @@ class Control:
         """Return the longest step that the stride allows each run."""
         return np.inf if self.stride == np.inf else self._crossing(self.stride, rate)
 
-    def _crossing(self, distance: float, rate: Array) -> Array:
+    def _crossing(self, distance: Array | float, rate: Array) -> Array:
         speed = np.ptp(rate[:, 0], axis=1).max(axis=1)
-        spread = np.inf
+        spread: Array | float = np.inf
         if self.nu:  # noise moves a position by √(2νh), or through the velocity by √(2νh³/3)
             spread = (distance**2 / (2 * self.nu)) ** (1 / (2 * rate.shape[1] - 1))
         return np.minimum(distance / speed, spread)

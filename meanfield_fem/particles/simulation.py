@@ -82,7 +82,8 @@ def simulate(
 
             with np.errstate(all="ignore"):
                 batch = replace(dynamics, lists={})
-                reached[part] = march(batch, scheme, control, brownian, times, states[part], report)
+                steps = control if isinstance(control, float) else control.of(part)
+                reached[part] = march(batch, scheme, steps, brownian, times, states[part], report)
     states, reached = total(states, comm), total(reached, comm)
     frames = np.isfinite(states[:, :, 0, 0, 0]).sum(axis=1)
     kept = frames.min()
@@ -163,7 +164,7 @@ def _dynamics(
     entries: list[tuple[str, Kernel, int]] = []
     forces = _number("phi", phi, 1, labels, entries)
     aligns = _number("alignment", alignment, 0, labels, entries)
-    size = _extent(first) or min(reach, 1.0)
+    size = _extents(first).max() or min(reach, 1.0)
     tables = tabulate(entries or [("phi", np.zeros_like, 1)], size, reach)
     forces, aligns = (np.where(k < 0, -1, tables.roots[k]) for k in (forces, aligns))
     ones = np.ones(count)
@@ -206,8 +207,8 @@ def _number(
     return indices
 
 
-def _extent(first: Trajectories) -> float:
-    return float(np.ptp(first.positions, axis=2).max())
+def _extents(first: Trajectories) -> Array:
+    return np.ptp(first.positions, axis=2).max(axis=(1, 2))
 
 
 def _method(
@@ -235,8 +236,11 @@ def _method(
     if not 1e-13 <= checks.number("rtol", rtol) < 1:
         raise InputError(f"rtol must be from 1e-13 to below 1, but is {rtol}.")
     support = dynamics.tables.support or np.inf
-    spacing = (_extent(first) or 1.0) / first.positions.shape[2] ** (1 / first.dim)
-    control = schemes.Control(rtol, nu, min(spacing, support), support / 10, dynamics.tables.jumps)
+    extents = _extents(first)
+    spacing = np.where(extents > 0, extents, 1) / first.positions.shape[2] ** (1 / first.dim)
+    control = schemes.Control(
+        rtol, nu, np.minimum(spacing, support), support / 10, dynamics.tables.jumps
+    )
     if nu:
         return schemes.heun, control
     return schemes.checked_splitting if conservative else schemes.dormand_prince, control

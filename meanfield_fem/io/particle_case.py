@@ -39,7 +39,10 @@ class CloudTable(Table):
         self._alone("width", "lower", "upper")
         if not (self.points or self.centre or (self.lower and self.upper)):
             raise InputError("give points, or lower and upper, or centre and width.")
-        if len({len(row) for row in self.points or [self.lower, self.upper] if row}) > 1:
+        if (
+            len({len(row) for row in self.points or [self.lower or [], self.upper or []] if row})
+            > 1
+        ):
             raise InputError("give every point the same number of coordinates.")
         if self.lower and self.upper and np.less(self.upper, self.lower).any():
             raise InputError(f"upper is {self.upper}, but cannot be below lower, {self.lower}.")

@@ -46,4 +46,4 @@ def read_trajectories(file: h5py.File, path: Path) -> Trajectories:
     facts = {name: restore(file[name]) for name in _FACTS}
     if (indices := restore(file["species"])) is not None:
         facts["species"] = np.array(restore(file["labels"]))[indices]
-    return Trajectories(**fields, **facts)
+    return Trajectories(**fields | facts)

@@ -17,7 +17,7 @@ from .tabulation import Tables, look_up
 SKIN = 0.2  # of the reach: a list serves until a particle has moved half as far
 
 # The loops allocate nothing, and counting references to their arrays would cost more than a pair.
-_loop = numba.njit(cache=True, _nrt=False, fastmath={"contract"})
+_loop = numba.njit(cache=True, _nrt=False, fastmath={"contract"})  # type: ignore[call-overload]
 
 
 @dataclass(frozen=True)
@@ -87,7 +87,7 @@ class Dynamics:
 
 def nearest_image_reach(box: Array | None) -> float:
     """Return half the box's smallest width, within which a particle sees one image of another."""
-    return np.inf if box is None else 0.5 / np.linalg.norm(np.linalg.pinv(box), axis=0).max()
+    return np.inf if box is None else 0.5 / float(np.linalg.norm(np.linalg.pinv(box), axis=0).max())
 
 
 @numba.njit(cache=True, inline="always")

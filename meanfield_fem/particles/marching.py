@@ -133,7 +133,6 @@ def march(
             progress(frame.min() / spans.size)
         if not (going := ~failed & (frame < spans.size)).all():
             control = control if isinstance(control, float) else control.of(going)
-            y, rate, rows, frame, left, wanted, calm = (
-                a[going] for a in (y, rate, rows, frame, left, wanted, calm)
-            )
+            y, rate, left, wanted = y[going], rate[going], left[going], wanted[going]
+            rows, frame, calm = rows[going], frame[going], calm[going]
     return reached

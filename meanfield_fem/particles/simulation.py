@@ -68,7 +68,7 @@ def simulate(
         check_size(y.size * times.size)
         first = Trajectories(y[:, :1], times[:1], masses=masses, species=species, box=box)
         dynamics = _dynamics(first, phi, alignment, order, coupling, normalization, reach, drift)
-        scheme, control = _method(first, dynamics, order, nu, step, rtol, np.ptp(times))
+        scheme, control = _method(first, dynamics, order, nu, step, rtol, times[-1] - times[0])
         states, reached = np.zeros((len(y), times.size, *y.shape[1:])), np.zeros(len(y))
         mine, size = share(len(y), comm), max(1, _BATCH // y[0].size)
         for done in range(0, len(mine), size):
@@ -164,7 +164,7 @@ def _dynamics(
     entries: list[tuple[str, Kernel, int]] = []
     forces = _number("phi", phi, 1, labels, entries)
     aligns = _number("alignment", alignment, 0, labels, entries)
-    size = _extents(first).max() or min(reach, 1.0)
+    size = float(_extents(first).max()) or min(reach, 1.0)
     tables = tabulate(entries or [("phi", np.zeros_like, 1)], size, reach)
     forces, aligns = (np.where(k < 0, -1, tables.roots[k]) for k in (forces, aligns))
     ones = np.ones(count)

@@ -97,7 +97,7 @@ def _sample(name: str, kernel: Kernel, r: Array, reach: float) -> Array:
 @numba.njit(cache=True, inline="always")
 def look_up(cells: Array, root: int, first: int, square: float) -> float:
     """Return the value at r² of the kernel that starts at cell `root`."""
-    bits = max(np.float64(square).view(np.int64), first << _SHIFT)
+    bits = max(int(np.float64(square).view(np.int64)), first << _SHIFT)
     k = (bits >> _SHIFT) - first
     if k >= _CELLS:
         return np.nan

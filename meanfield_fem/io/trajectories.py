@@ -1,6 +1,7 @@
 """Trajectories in the package's own HDF5 container."""
 
 from pathlib import Path
+from typing import Any
 
 import h5py
 import numpy as np
@@ -42,7 +43,9 @@ def write_trajectories(path: PathLike, paths: Trajectories, comm: Comm) -> None:
 
 def read_trajectories(file: h5py.File, path: Path) -> Trajectories:
     """Return the trajectories in an open file, where their frames stay."""
-    fields = {name: StoredArray(file[name], path) for name in FIELDS if name in file}
+    fields: dict[str, Any] = {
+        name: StoredArray(file[name], path) for name in FIELDS if name in file
+    }
     facts = {name: restore(file[name]) for name in _FACTS}
     if (indices := restore(file["species"])) is not None:
         facts["species"] = np.array(restore(file["labels"]))[indices]

@@ -9,6 +9,7 @@ dependencies:
   - petsc=*=real*
   - petsc4py
   - mpi4py
+  - libblas=*=*openblas  # the solver may otherwise pick BLIS with reference LAPACK: 3–6× slower
   - numpy
   - scipy
   - numba

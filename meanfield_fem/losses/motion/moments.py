@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -28,17 +29,43 @@ class Moments:
     totals: Array
     """The number of rows, that of the rows with a predecessor, Σ dt, and Σ 1/dt."""
 
-    def add(self, F: Array, y: Array, spans: Array, last: tuple[Array, ...] | None) -> None:
-        """Add F[run, row, n, column] and y[run, row, n], which are zero where `spans` is."""
-        self.same += _products(F, y, F, y)
-        used = spans > 0
-        self.totals += np.array([used.sum(), 0, spans.sum(), np.sum(1 / spans[used])])
-        for run in range(len(F)) if len(F) < 8 else [slice(None)]:
-            self.lagged += _products(F[run, :-1], y[run, :-1], F[run, 1:], y[run, 1:])
+    def add(self, rows: "Rows", last: "Rows | None") -> None:
+        """Add a block of rows, which follows the row `last`."""
+        self.same += rows.times(rows)
+        used = rows.spans > 0
+        spans = rows.spans[used]
+        self.totals += np.array([spans.size, 0, spans.sum(), np.sum(1 / spans)])
+        for run in (
+            range(len(used)) if len(used) < 8 else [slice(None)]
+        ):  # a run's rows need no copy
+            self.lagged += rows[run, :-1].times(rows[run, 1:])
         self.totals[1] += np.sum(used[:, 1:] & used[:, :-1])
         if last is not None:
-            self.lagged += _products(last[0], last[1], F[:, 0], y[:, 0])
-            self.totals[1] += np.sum((last[2] > 0) & used[:, 0])
+            self.lagged += last.times(rows[:, 0])
+            self.totals[1] += np.sum((last.spans > 0) & used[:, 0])
+
+
+@dataclass(frozen=True)
+class Rows:
+    """[scale × F | y], for F[run, row, particle, dim, column]. Rows with no span of time are zero."""
+
+    F: Array
+    y: Array
+    spans: Array
+    scale: float
+
+    def __getitem__(self, index: Any) -> "Rows":
+        return Rows(self.F[index], self.y[index], self.spans[index], self.scale)
+
+    def times(self, other: "Rows") -> Array:
+        """Return selfᵀ other."""
+        F, G = (rows.F.reshape(-1, rows.F.shape[-1]) for rows in (self, other))
+        y, z = self.y.ravel(), other.y.ravel()
+        products = np.empty((F.shape[1] + 1,) * 2)
+        products[:-1, :-1] = F.T @ G * (self.scale * other.scale)
+        products[:-1, -1], products[-1, -1] = z @ F * self.scale, y @ z
+        products[-1, :-1] = products[:-1, -1] if other is self else y @ G * other.scale
+        return products
 
 
 class Pass:
@@ -57,7 +84,10 @@ class Pass:
         self._rates, self._mechanics, self._drift = rates, mechanics, drift
         paths = self._paths = rates.paths
         strengths, self._responses = mechanics.masses(paths)
-        self.sums = PairSums(splines, kinds, strengths, bool(mechanics.alignment))
+        # A row that only leads in to this rank's is another rank's, and stays out of the tallies.
+        self.sums, aside = (
+            PairSums(splines, kinds, strengths, bool(mechanics.alignment)) for _ in range(2)
+        )
         self.sources = int(kinds.max()) + 1
         terms = 1 + bool(mechanics.alignment)
         columns = terms * self.sources * splines.size + (len(drift.names) if drift else 0)
@@ -68,18 +98,15 @@ class Pass:
             for g in groups
         ]
         with parallel.together(comm):
-            lasts: list[tuple[Array, ...] | None] = []
+            lasts: list[Rows | None] = []
             for runs, rows, lead, done in _blocks(rates, columns, comm):
-                F, y, spans = self._rows(runs, rows)
+                block = self._rows(runs, rows, aside if lead else self.sums)
                 lasts = [None] * len(groups) if lead or rows[0] == rates.centres[0] else lasts
                 for k, group in enumerate(groups):
-                    mine = [
-                        a[:, :, group].reshape(*y.shape[:2], -1, *a.shape[4:])
-                        for a in (F, y, spans)
-                    ]
+                    mine = block[:, :, group]
                     if not lead:
-                        self.moments[k].add(mine[0], mine[1], mine[2], lasts[k])
-                    lasts[k] = tuple(a[:, -1].copy() for a in mine)
+                        self.moments[k].add(mine, lasts[k])
+                    lasts[k] = mine[:, -1]
                 progress("assembling", done)
         self.sums.reduce(comm)
         for m in self.moments:
@@ -87,8 +114,8 @@ class Pass:
                 parallel.total(a, comm) for a in (m.same, m.lagged, m.totals)
             )
 
-    def _rows(self, runs: slice, rows: range) -> tuple[Array, Array, Array]:
-        """Return the features [run, row, particle, dim, column], the rates, and their dt."""
+    def _rows(self, runs: slice, rows: range, sums: PairSums) -> Rows:
+        """Return the features and the rates, each times the root of its span of time."""
         paths, mechanics, frames = self._paths, self._mechanics, self._rates.frames(rows)
         x = paths.frames("positions", runs, frames)
         moving = bool(mechanics.alignment or (self._drift and self._drift.friction))
@@ -97,7 +124,7 @@ class Pass:
         if box is not None and box.ndim == 3:
             box = np.tile(box[frames], (len(x), 1, 1))
         flat = (-1, *x.shape[2:])
-        F = self.sums(
+        F = sums(
             x.reshape(flat), box, v.reshape(flat) if mechanics.alignment and v is not None else None
         )
         F = F.reshape(*x.shape, -1)
@@ -122,21 +149,13 @@ class Pass:
         spans = average(np.where(known, spans[:, None, None], np.nan)) * self._rates.width
         roots = np.sqrt(spans := np.nan_to_num(spans))
         F = average(F)
-        F *= (factor * roots)[..., None]
-        return F, average(np.where(known, y, 0)) * roots, np.broadcast_to(spans, F.shape[:4])
-
-
-def _products(F: Array, y: Array, G: Array, z: Array) -> Array:
-    """Return [F | y]ᵀ [G | z], without joining them."""
-    F, G, y, z = F.reshape(-1, F.shape[-1]), G.reshape(-1, G.shape[-1]), y.ravel(), z.ravel()
-    products = np.empty((F.shape[1] + 1,) * 2)
-    products[:-1, :-1], products[:-1, -1], products[-1, :-1], products[-1, -1] = (
-        F.T @ G,
-        z @ F,
-        y @ G,
-        y @ z,
-    )
-    return products
+        weights, scale = factor * roots, 1.0
+        if np.ptp(weights) <= 1e-12 * weights.max():  # the usual case, which saves a pass over F
+            scale = float(weights.mean())
+        else:
+            F *= weights[..., None]
+        y = average(np.where(known, y, 0)) * roots
+        return Rows(F, y, np.broadcast_to(spans, y.shape), scale)
 
 
 def _groups(

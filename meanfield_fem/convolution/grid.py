@@ -60,6 +60,10 @@ class GridSampling:
     def snapshots(self, start: int, stop: int) -> Array:
         return along_axes(self.resampling, self._density.snapshots(start, stop))
 
+    def masses(self, u: Array) -> Array:
+        """Return the integrals of u[j, *grid], given on the data's own axes."""
+        return along_axes(self.resampling, u) @ self.weights
+
     def values(self, coefficients: Array) -> Array:
         return self.gather(coefficients)
 

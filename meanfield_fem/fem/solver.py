@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterator, Mapping
+from math import comb
 from typing import Any
 
 import dolfinx
@@ -10,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from ..core.checks import increasing, integer, number
 from ..core.errors import InputError, SolverError
+from ..core.limits import require_memory
 from ..core.quadrature import lagrange
 from ..core.terms import Logistic, Potential
 from ..core.types import Array, Kernel, Progress, silent
@@ -63,8 +65,17 @@ class ForwardSolver:
         self.potential, self.growth = potential, None if growth == Logistic(0) else growth
         self.petsc_options = dict(petsc_options or {})
         degree = integer("degree", degree, 1)
+        domain = Domain(mesh, periodic)
+        # Several matrices of each cell's nodes by its nodes, and the quadrature points' stencils.
+        cells, dim = total(domain.cells, mesh.comm), domain.dim
+        nodes = comb(degree + dim, dim) if domain.simplex else (degree + 1) ** dim
+        require_memory(
+            cells / mesh.comm.size * (60.0 * nodes**2 + 100 * (degree + 2) ** dim),
+            f"Degree {degree} on {cells:,} cells",
+            "Lower the degree, coarsen the mesh, or use more nodes.",
+        )
         with one_blas_thread():
-            self.galerkin = Galerkin(Domain(mesh, periodic), degree, kernel, reach, potential)
+            self.galerkin = Galerkin(domain, degree, kernel, reach, potential)
             self._positivity = Positivity(self.galerkin)
             self._viscosity = Viscosity(self.galerkin, self.nu)
         self.space = self.galerkin.space
@@ -77,6 +88,11 @@ class ForwardSolver:
         with together(self.mesh.comm):
             times = increasing("times", times)
         dofs = self.space.dofmap.index_map
+        require_memory(
+            8.0 * times.size * dofs.size_global / self.mesh.comm.size,
+            f"Keeping {times.size:,} snapshots of {dofs.size_global:,} values",
+            "Ask for fewer times, or use more ranks.",
+        )
         u = np.empty((times.size, dofs.size_local + dofs.num_ghosts))
         done, reached = 0, 0.0
         with one_blas_thread():

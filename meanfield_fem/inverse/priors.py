@@ -174,7 +174,8 @@ def piecewise(unknown: Unknown) -> list[Prior]:
 
 
 def hard_cores(unknown: Unknown) -> list[Prior]:
-    """Return a prior like a high inverse power of r, if pairs keep their distance."""
+    """Return priors like a high inverse power of r, if pairs keep their distance."""
     nearest = unknown.exploration.support[0]
     apart = nearest > unknown.exploration.quantile(0.68) / 20
-    return [Prior(0.5, np.inf, -7, odd=True, core=nearest / 2)] if apart else []
+    shapes = [(0.5, np.inf), (1, 2.5)] * int(apart)
+    return [Prior(*shape, -7, odd=True, core=nearest / 2) for shape in shapes]

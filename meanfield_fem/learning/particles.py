@@ -82,7 +82,13 @@ def fit(request: Request, mechanics: Mechanics) -> Fit:
         def assemble(basis: Basis) -> NormalEquations:
             return problem.assemble(basis, aligned).equations
 
-        _, estimate = sharpen(assemble, equations, estimate, request.solve)
+        sharp, _ = sharpen(assemble, equations, estimate, request.solve)
+        if sharp is not equations:
+            # Here the residual itself is at hand, so the jumps have to lower it.
+            again = problem.assemble(sharp.basis, aligned)
+            rival = request.solve(again.equations)
+            if again.regression.leftover(rival.coefficients).share < leftover.share:
+                estimate = rival
     worst = max(estimate.curves, key=lambda curve: curve.uncertainty)
     trusted, verdict = judge(agreement, replace(estimate, curves=(worst,)))
     if len(estimate.curves) > 1:

@@ -13,6 +13,7 @@ from ..convolution.grid import GridSampling
 from ..convolution.sampling import Sampling
 from ..core.errors import InputError
 from ..core.grid import GridDensity, Replicates
+from ..core.limits import require_memory
 from ..core.quadrature import sample_weights
 from ..core.types import Array
 
@@ -73,6 +74,13 @@ class Series:
         Call it inside `parallel.together(self.across)`.
         """
         points = max(self.sampling.comm.allgather(self.sampling.weights.size))
+        # One mode's fields, and the kernels' transforms on a lattice padded to twice the size.
+        lattice = self.sampling.lattice
+        require_memory(
+            8.0 * (fields + 16) * (2 * points + 2**lattice.dim * np.prod(lattice.shape)),
+            f"Convolving {points:,} points with {fields:,} kernel components",
+            "Use a smaller basis or a coarser grid, or more ranks for a mesh.",
+        )
         length = np.clip(CHUNK_VALUES // points, 8, CHUNK_SNAPSHOTS)
         count = -(-self.times.size // length)
         edges = np.arange(count + 1) * self.times.size // count

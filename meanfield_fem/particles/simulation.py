@@ -16,6 +16,7 @@ from numpy.typing import ArrayLike
 
 from ..core import checks
 from ..core.errors import InputError, SolverError
+from ..core.limits import require_memory
 from ..core.trajectories import Trajectories
 from ..core.types import Array, Kernel, Progress, silent
 from ..parallel import Comm, share, together, total, world
@@ -26,7 +27,7 @@ from .tabulation import tabulate
 
 type Kernels = Kernel | Mapping[tuple[Any, Any], Kernel] | None
 
-MOST_VALUES = 2**30  # in the result, which every rank holds
+
 FEW = 200  # particles, up to which visiting all pairs beats a neighbour list
 _BATCH = 2**15  # coordinates of the runs that advance together
 
@@ -112,12 +113,8 @@ def simulate(
 
 
 def check_size(values: int) -> None:
-    """Refuse a result of more numbers than MOST_VALUES."""
-    if values > MOST_VALUES:
-        raise InputError(
-            f"The paths would hold {values:,} numbers, but the limit is {MOST_VALUES:,}. "
-            "Ask for fewer times, or simulate in parts."
-        )
+    """Refuse a result that cannot fit. Every rank holds it, and gathering it takes a copy."""
+    require_memory(16.0 * values, f"Keeping {values:,} numbers", "Ask for fewer times or runs.")
 
 
 def _first_state(start: ArrayLike, velocities: Any, order: int, alignment: Kernels) -> Array:

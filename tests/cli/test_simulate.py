@@ -57,7 +57,7 @@ def test_a_collision_gives_status_3_and_the_frames_before_it(shared_tmp):
     [
         (PAIR + "count = 3", "3 particles, but 2 points"),
         (PAIR + "mass = 3", "second order"),
-        ("runs = 10_000_000_000" + PAIR, "the limit is"),
+        ("runs = 10_000_000_000" + PAIR, "GB of memory"),
         (PAIR.replace("[1]]", "[1, 2]]"), "same number of coordinates"),
     ],
 )

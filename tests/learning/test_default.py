@@ -79,3 +79,15 @@ def test_pure_diffusion_gives_a_band_that_contains_zero():
     lower, upper = fit.band(X[100:])
     assert (lower <= 0).all() and (upper >= 0).all()
     assert "no interaction" in fit.verdict
+
+
+@pytest.mark.parametrize(("length", "time"), [(1e6, 1), (1e-6, 1e6), (1, 1e-6)])
+def test_units_rescale_the_answer_and_change_nothing_else(morse, length, time):
+    u, r = noisy(morse), np.linspace(0, 5, 30)
+    plain = mf.learn(mf.GridDensity(u, [X], T))
+    scaled = mf.learn(mf.GridDensity(u / length, [X * length], T * time))
+    # The solver's steps are chosen adaptively, so round-off moves the fit by a sliver of its band.
+    change = scaled.kernel(r * length) * time / length - plain.kernel(r)
+    assert (np.abs(change) <= 0.1 * plain.curve().deviation(r) + 1e-9).all()
+    assert scaled.nu * time / length**2 == pytest.approx(plain.nu, rel=1e-3)
+    assert scaled.trusted

@@ -9,6 +9,7 @@ import numpy as np
 from ... import parallel
 from ...core.bases import BSplines
 from ...core.errors import InputError
+from ...core.limits import require_memory
 from ...core.trajectories import Trajectories
 from ...core.types import Array, Progress
 from ...particles.pairs import PairSums
@@ -47,7 +48,7 @@ class Moments:
 
 @dataclass(frozen=True)
 class Rows:
-    """[scale × F | y], for F[run, row, particle, dim, column]. Rows with no span of time are zero."""
+    """[scale × F | y], for F[run, row, particle, dim, column]. Rows that span no time are 0."""
 
     F: Array
     y: Array
@@ -93,6 +94,15 @@ class Pass:
         columns = terms * self.sources * splines.size + (len(drift.names) if drift else 0)
         groups = _groups(paths, mechanics, kinds)
         square = (columns + 1, columns + 1)
+        require_memory(
+            8
+            * (
+                3 * np.prod(paths.positions.shape[2:]) * rates.width * columns
+                + 4 * len(groups) * columns**2
+            ),
+            f"A frame of {kinds.size:,} particles, with {columns:,} coefficients for each,",
+            "Use fewer splines or species.",
+        )
         self.moments = [
             Moments(int(kinds[g][0]), np.zeros(square), np.zeros(square), np.zeros(4))
             for g in groups

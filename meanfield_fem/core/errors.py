@@ -1,4 +1,4 @@
-"""The two ways in which a call fails. Both are raised on every rank."""
+"""The ways in which a call fails. All are raised on every rank."""
 
 from typing import Any
 
@@ -13,3 +13,11 @@ class SolverError(RuntimeError):
     def __init__(self, message: str, partial: Any = None) -> None:
         super().__init__(message)
         self.partial = partial
+
+
+class Unsettled(InputError):
+    """A file parses, but needs a hint. `found` says in a few lines what it holds."""
+
+    def __init__(self, message: str, found: str = "") -> None:
+        super().__init__(message)
+        self.found = found

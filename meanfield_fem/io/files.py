@@ -19,7 +19,8 @@ def naming(path: PathLike) -> Iterator[None]:
     except InputError as error:
         if str(error).startswith(f"{path}: "):
             raise
-        raise InputError(f"{path}: {error}") from None
+        error.args = (f"{path}: {error}",)
+        raise
 
 
 @contextmanager

@@ -1,52 +1,138 @@
-"""`read`: whichever data a file holds."""
+"""`read`: whichever data a file, or an object of another library, holds."""
 
 import os
 from collections.abc import Iterable, Mapping
+from dataclasses import fields
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from ..core import checks
 from ..core.errors import InputError
-from ..parallel import Comm, world
-from .files import PathLike
-from .variables import Hints
+from ..parallel import Comm, together, world
+from .files import naming, parsing
+from .hints import Hints
 
-# The module and the function (path, hints, comm) -> data of each suffix, imported when needed.
+TABLES = (".csv", ".tsv", ".txt", ".dat", ".tab", ".xlsx", ".xlsm")
+ATOMS = (".lammpstrj", ".dump", ".xyz", ".extxyz")
+# The module and the function (path, hints, comm) -> data of other files, imported when needed.
 READERS = {
-    ".h5": ("densities", "read_hdf5"),
-    ".hdf5": ("densities", "read_hdf5"),
+    **dict.fromkeys((".h5", ".hdf5", ".hdf"), ("densities", "read_hdf5")),
+    **dict.fromkeys((".nc", ".nc4", ".cdf"), ("arrays", "read_netcdf")),
     ".mat": ("arrays", "read_mat"),
+    ".npy": ("arrays", "read_npy"),
     ".npz": ("arrays", "read_npz"),
+    **dict.fromkeys((".tif", ".tiff"), ("images", "read_tiff")),
+    **dict.fromkeys((".pvd", ".vtu"), ("series", "read_vtk")),
+    **dict.fromkeys((".xdmf", ".xmf"), ("series", "read_xdmf")),
 }
 
 
-def read(
-    paths: PathLike | Iterable[PathLike],
-    comm: Comm | None = None,
-    *,
-    names: Mapping[str, str] | None = None,
-    order: str | None = None,
-    periodic: bool = False,
-) -> Any:
-    """Return the data in a file, or a list of experiments for a list of files. Collective.
+def read(source: Any, comm: Comm | None = None, **hints: Any) -> Any:
+    """Return the data in a file, a DataFrame or an xarray object. Collective.
 
-    The options are for files of plain arrays. `names` says which variable is "u", "t", "x", "y",
-    "z" or "nu", as in {"u": "cells"}. `order` gives the axes of u, as in "xyt", where their
-    lengths do not. `periodic` says that the domain has no walls.
+    A list of those gives a list of experiments. Lists that make up one experiment give that one:
+    a table for each body, a TIFF or VTU file for each time, or DOLFINx Functions. The `hints`,
+    which are the fields of `Hints`, say what the data do not.
     """
-    hints = Hints(dict(names or {}), order, periodic)
-    if isinstance(paths, str | os.PathLike):
-        return _read_file(Path(paths), hints, world(comm))
-    experiments = [_read_file(Path(path), hints, world(comm)) for path in paths]
-    if not experiments:
+    for name in hints:
+        checks.choice("The option", name, [field.name for field in fields(Hints)])
+    stated = Hints(**{name: value for name, value in hints.items() if value is not None})
+    comm = world(comm)
+    single = isinstance(source, str | os.PathLike | Mapping) or hasattr(source, "shape")
+    if single or not isinstance(source, Iterable):
+        return _data(_opened(source, stated, comm), stated, comm)
+    sources = [_opened(item, stated, comm) for item in source]
+    if not sources:
         raise InputError("The list of files to read is empty. Check the pattern that made it.")
-    return experiments
+    if (whole := _joined(sources, stated, comm)) is not None:
+        return whole
+    return [_data(item, stated, comm) for item in sources]
 
 
-def _read_file(path: Path, hints: Hints, comm: Comm) -> Any:
-    if path.suffix.lower() not in READERS:
+def _opened(source: Any, hints: Hints, comm: Comm) -> Any:
+    """Return the table in a file, the Path of any other file, or an object as it is."""
+    if not isinstance(source, str | os.PathLike):
+        return source
+    path = Path(source)
+    if _suffix(path) not in TABLES or _is_atoms(path):
+        return path
+    from .tables import read_table
+
+    with together(comm):
+        frame = read_table(path, hints.sheet)
+    return frame
+
+
+def _joined(sources: list[Any], hints: Hints, comm: Comm) -> Any:
+    """Return the one experiment that `sources` make up, if they do."""
+    libraries = {_library(source) for source in sources}
+    suffixes = {_suffix(source) if isinstance(source, Path) else None for source in sources}
+    if libraries == {"dolfinx"}:
+        return _function("meshes", "from_functions")(sources, hints)
+    if suffixes == {".vtu"}:
+        return _function("series", "read_snapshots")(sources, hints, comm)
+    if len(sources) > 1 and suffixes <= {".tif", ".tiff"}:
+        return _function("images", "read_frames")(sources, hints, comm)
+    if len(sources) > 1 and libraries == {"pandas"}:
+        from . import tracks
+
+        with together(comm):
+            bodies = None
+            if all(not tracks.is_tracks(f, hints) and tracks.is_body(f, hints) for f in sources):
+                paths = [Path(f.attrs.get("path", str(i))) for i, f in enumerate(sources)]
+                names = [path.stem for path in paths]
+                names = names if len(set(names)) == len(names) else list(map(str, paths))
+                bodies = tracks.from_bodies(dict(zip(names, sources, strict=True)), hints)
+        return bodies
+    return None
+
+
+def _data(source: Any, hints: Hints, comm: Comm) -> Any:
+    if isinstance(source, Path) and source.suffix.lower() in READERS:
+        return _function(*READERS[source.suffix.lower()])(source, hints, comm)
+    with together(comm):
+        if isinstance(source, Path):
+            data = _atoms(source, hints)
+        elif _library(source) == "pandas":
+            with naming(source.attrs.get("path", "The DataFrame")):
+                data = _table(source, hints)
+        else:
+            data = _function("arrays", "from_object")(source, hints)
+    return data
+
+
+def _table(frame: Any, hints: Hints) -> Any:
+    from . import tracks
+
+    if "u" not in hints.names and tracks.is_tracks(frame, hints):
+        return tracks.from_table(frame, hints)
+    return _function("tabulated", "from_table")(frame, hints)
+
+
+def _atoms(path: Path, hints: Hints) -> Any:
+    if not _is_atoms(path):
         raise InputError(
-            f"{path}: is not a kind of file that can be read. Give one of: {', '.join(READERS)}."
+            f"{path}: is not a kind of file that can be read. Give one of: "
+            f"{', '.join([*TABLES, *READERS, *ATOMS])}."
         )
-    module, function = READERS[path.suffix.lower()]
-    return getattr(import_module(f".{module}", __package__), function)(path, hints, comm)
+    with parsing(path, "a LAMMPS dump or an XYZ file"):
+        return _function("atoms", "read_atoms")(path, hints)
+
+
+def _is_atoms(path: Path) -> bool:
+    dump = path.name.lower().startswith("dump.") and _suffix(path) not in (".csv", ".tsv", ".xlsx")
+    return dump or _suffix(path) in ATOMS
+
+
+def _suffix(path: Path) -> str:
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+def _library(source: Any) -> str:
+    """Return the package that an object's class comes from, without importing any."""
+    return type(source).__module__.partition(".")[0]
+
+
+def _function(module: str, name: str) -> Any:
+    return getattr(import_module(f".{module}", __package__), name)

@@ -1,7 +1,6 @@
 """Finding a density among a file's named arrays: variables by name, and axes by length."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from itertools import permutations
 from typing import Any
 
@@ -11,6 +10,7 @@ from ..core import checks
 from ..core.errors import InputError
 from ..core.grid import GridDensity
 from ..core.types import Array
+from .hints import Hints
 
 USUAL_NAMES = {
     "u": ("u", "density", "rho", "usol", "uu", "concentration"),
@@ -20,19 +20,6 @@ USUAL_NAMES = {
     "z": ("z", "zs", "zz", "zgrid"),
     "nu": ("nu", "viscosity", "diffusivity"),
 }
-
-
-@dataclass(frozen=True)
-class Hints:
-    """What the user says of a file that does not describe itself. See `read`."""
-
-    names: Mapping[str, str] = field(default_factory=dict)
-    order: str | None = None
-    periodic: bool = False
-
-    def __post_init__(self) -> None:
-        for role in self.names:
-            checks.choice("The role of a named variable", role, USUAL_NAMES)
 
 
 def grid_density(variables: Mapping[str, Any], hints: Hints) -> GridDensity:

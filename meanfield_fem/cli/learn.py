@@ -1,23 +1,18 @@
-"""`meanfield-fem learn`: from files of data to a kernel's table, figure and reloadable fit."""
+"""`meanfield-fem learn`: from files of data to a folder of results."""
 
 from argparse import Namespace
-from pathlib import Path
 from typing import Any
 
-from ..fit import Fit
-from ..io.folder import ResultFolder
+from ..fit.results import REPORT, result_folder, write
 from ..io.reading import read
 from ..learning import learn
-from ..parallel import Comm, on_root
-from ..report.tables import kernel_table, write_table
+from ..parallel import Comm
 from .progress import showing_progress
-
-RESULTS = TABLE, FIGURE, FIT = "kernel.csv", "kernel.png", "fit.h5"
 
 
 def run(arguments: Namespace, comm: Comm) -> None:
     """Learn from `arguments.data` and write the result. Collective."""
-    folder = ResultFolder(arguments.out, RESULTS, arguments.force, comm)
+    folder = result_folder(arguments.out, arguments.force, comm, ("--out", "--force"))
     folder.check()
     data = read(
         arguments.data,
@@ -29,11 +24,14 @@ def run(arguments: Namespace, comm: Comm) -> None:
     with showing_progress(comm, arguments.quiet) as progress:
         terms = _options(arguments)
         fit = learn(data, arguments.nu, arguments.method, comm=comm, progress=progress, **terms)
-    with folder.staging() as stage:
-        fit.save(stage / FIT, comm)
-        on_root(comm, lambda: _report(fit, stage))
+    given = {
+        key: value
+        for key, value in vars(arguments).items()
+        if key not in ("command", "data") and value is not False and value not in (None, [])
+    }
+    names = write(fit, folder, data, arguments.data, given)
     if comm.rank == 0:
-        print(f"{fit}\nWrote {', '.join(RESULTS)} in {folder.path}")
+        print(f"{fit}\nWrote {len(names)} files. Open {folder.path / REPORT}")
 
 
 def _options(arguments: Namespace) -> dict[str, Any]:
@@ -43,8 +41,3 @@ def _options(arguments: Namespace) -> dict[str, Any]:
     return {
         key: value for key, value in options.items() if value is not None and value is not False
     }
-
-
-def _report(fit: Fit, stage: Path) -> None:
-    write_table(stage / TABLE, kernel_table(fit))
-    fit.plot().savefig(stage / FIGURE)

@@ -124,6 +124,15 @@ class MeshDensity:
         gauge = interaction.far_potential() * self.mass() ** 2 / 2
         return total(np.concatenate(energies), self.mesh.comm) + gauge
 
+    def __repr__(self) -> str:
+        box = " × ".join(f"[{low:g}, {high:g}]" for low, high in self.domain.box.T)
+        cells = self.mesh.topology.index_map(self.mesh.topology.dim).size_global
+        return (
+            f"MeshDensity({self.times.size} snapshots from t = {self.times[0]:g} to "
+            f"{self.times[-1]:g}, degree {self.space.element.basix_element.degree} on {cells} "
+            f"{self.mesh.topology.cell_name()} cells in {box})"
+        )
+
     def _values(self, rule: Quadrature) -> Iterator[Array]:
         """Yield u[j, point] for a few times at once, in the same chunks on every rank."""
         chunk = max(1, 2**20 // total(rule.weights.size, self.mesh.comm))

@@ -1,7 +1,8 @@
 """The result of learning: the kernel, how sure it is, and ways to keep and show it."""
 
+import os
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from os import PathLike
 from typing import TYPE_CHECKING, Any
@@ -10,10 +11,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .. import parallel
+from ..core.errors import InputError
 from ..core.exploration import Exploration
 from ..core.terms import Logistic
 from ..core.types import Array
 from ..inverse import Curve, Estimate
+from ..report import comparisons
+from ..report.comparisons import Comparison
 from .continuum import Continuum
 from .particles import Particles
 
@@ -40,6 +44,8 @@ class Fit:
     noise_level: float
     """The noise's standard deviation over the root mean square of the data."""
     setting: Continuum | Particles
+    comparisons: tuple[Comparison, ...] = ()
+    """For each of the first few experiments on densities, what the verdict compared."""
 
     @property
     def growth(self) -> Logistic | None:
@@ -116,31 +122,78 @@ class Fit:
         """
         return self.setting.predict(self.estimate.curves, self.nu, initial, times, **options)
 
-    def plot(self, **options: Any) -> "Figure":
-        """Draw φ and its band over ρ. Options: `ax`, and a `truth` to compare with."""
-        from ..report.figures import kernel_figure
+    def plot(self, species: Species = None, term: str | None = None, **options: Any) -> "Figure":
+        """Draw every curve with its band over ρ, or the one that `species` and `term` choose.
 
-        return kernel_figure(self, **options)
+        The options, for one curve, are `ax` and a `truth` to compare with.
+        """
+        from ..report.figures import curves_figure, kernel_figure
 
-    def save(self, path: str | PathLike[str], comm: parallel.Comm | None = None) -> None:
+        if species is None and term is None and not options:
+            return curves_figure(self.estimate.curves)
+        return kernel_figure(self.curve(species, term or "kernel"), **options)
+
+    def write(
+        self,
+        folder: str | PathLike[str],
+        data: Any = None,
+        overwrite: bool = False,
+        *,
+        comm: parallel.Comm | None = None,
+        files: Sequence[str | PathLike[str]] = (),
+        options: Mapping[str, Any] | None = None,
+    ) -> list[str]:
+        """Write the tables, figures, report and reloadable fit, and return their names. Collective.
+
+        The `data`, their `files` and the `options` of the fit are recorded. Trajectories are also
+        compared with the model.
+        """
+        from .results import result_folder, write
+
+        target = result_folder(folder, overwrite, parallel.world(comm))
+        return write(self, target, data, files, options or {})
+
+    def save(
+        self,
+        path: str | PathLike[str],
+        comm: parallel.Comm | None = None,
+        *,
+        overwrite: bool = False,
+    ) -> None:
         """Write an HDF5 file for `load`. Collective."""
         from ..io.archive import write_record
 
+        if not overwrite and parallel.on_root(parallel.world(comm), lambda: os.path.lexists(path)):
+            raise InputError(f"{path} already exists. Choose another name, or pass overwrite=True.")
         record = vars(self) | {
             "estimate": self.estimate.to_record(),
             "setting": self.setting.to_record(),
+            "comparisons": list(map(comparisons.to_record, self.comparisons)),
         }
         record["kind"] = type(self.setting).__name__
         write_record(path, "fit", record, parallel.world(comm))
 
-    def __repr__(self) -> str:
+    def facts(self) -> dict[str, str]:
+        """Return the method and the fitted numbers, as text."""
         lines = {"method": self.method, "prior": self.estimate.kernel.prior}
         lines |= {"formula": self.formula} if self.formula else {}
         lines["nu"] = "each experiment's own" if self.nu is None else f"{self.nu:.4g}"
         errors = self.standard_errors
         lines |= {name: f"{v:.5g} ± {errors[name]:.2g}" for name, v in self.parameters.items()}
-        table = (f"  {name:<9} {text}" for name, text in lines.items())
+        for curve in self.estimate.curves:
+            span = curve.identifiable_range
+            where = "for r from {:.3g} to {:.3g}".format(*span) if span else "nowhere"
+            lines[curve.name] = f"identifiable {where}, uncertain by {curve.uncertainty:.2%}"
+        return lines
+
+    def __repr__(self) -> str:
+        table = (f"  {name:<9} {text}" for name, text in self.facts().items())
         return "\n".join([textwrap.fill(self.verdict, 100), *table])
+
+    def _repr_html_(self) -> str:
+        from ..report.page import card
+
+        return card(self.verdict, self.trusted, self.facts(), self.plot())
 
 
 def load(path: str | PathLike[str], comm: parallel.Comm | None = None) -> Fit:
@@ -149,5 +202,6 @@ def load(path: str | PathLike[str], comm: parallel.Comm | None = None) -> Fit:
 
     record = read_record(path, "fit", parallel.world(comm))
     record["estimate"] = Estimate.from_record(record["estimate"])
+    record["comparisons"] = tuple(map(comparisons.from_record, record["comparisons"]))
     setting = SETTINGS[record.pop("kind")]
     return Fit(**record | {"setting": setting.from_record(record["setting"])})

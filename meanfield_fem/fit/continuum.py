@@ -35,6 +35,18 @@ class Continuum:
             raise InputError("A fit to densities has one kernel, with no species and no alignment.")
         return 0
 
+    def summary(self) -> dict[str, Any]:
+        """Return the settings that a reader of the result needs."""
+        growth = self.growth and vars(self.growth)
+        return {"box": self.box, "periodic": self.periodic, "growth": growth}
+
+    def pair_force(self) -> tuple[float, list[str]]:
+        """Return the factor from φ to the force between two particles, and what it cannot hold."""
+        return 1.0, [
+            "The motion is overdamped, with a mobility of 1.",
+            "For N particles, multiply energies and forces by (the integral of u) / N.",
+        ]
+
     def predict(
         self,
         curves: Sequence[Kernel],

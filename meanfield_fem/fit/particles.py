@@ -27,6 +27,12 @@ class Particles:
     reciprocal: bool
     localisation: float
     """The standard deviation of the errors of measurement, or 0 if the data show none."""
+    fitting: dict[str, Any]
+    """The `order` (0 for measured forces), `fitted` and `relative_to` of the fit's `Mechanics`."""
+    count: int | None
+    """The number of particles, if the experiments agree on it."""
+    mass: float | None
+    """The particles' mass, if they all have the same."""
     field: Drift | None = None
     strengths: Any = None
     """The fitted coefficients of the `field`."""
@@ -50,12 +56,19 @@ class Particles:
         }
         known = callable(mechanics.drift) and mechanics.drift
         strengths = np.array(list(scalars.values()))
+        counts = {paths.positions.shape[2] for paths in motion.experiments}
+        masses = np.unique(
+            np.hstack([1 if e.masses is None else e.masses for e in motion.experiments])
+        )
         return cls(
             motion.labels,
             keys,
             options,
             bool(mechanics.reciprocal),
             localisation,
+            {name: getattr(mechanics, name) for name in ("order", "fitted", "relative_to")},
+            counts.pop() if len(counts) == 1 else None,
+            float(masses[0]) if masses.size == 1 else None,
             motion.drift,
             strengths,
             known,
@@ -76,6 +89,39 @@ class Particles:
             if wanted in listed:
                 return first + listed.index(wanted)
         raise InputError(f"species is {species!r}. Choose one of: {', '.join(map(str, listed))}.")
+
+    def summary(self) -> dict[str, Any]:
+        """Return the settings that a reader of the result needs."""
+        return self.options | {
+            "order": self.fitting["order"] or "measured forces",
+            "relative_to": self.fitting["relative_to"],
+            "species": None if self.labels == [None] else self.labels,
+            "reciprocal": self.reciprocal,
+            "localisation": self.localisation,
+        }
+
+    def pair_force(self) -> tuple[float, list[str]]:
+        """Return the factor from φ to the force between two particles, and what it cannot hold."""
+        factor, notes = 1.0, []
+        if self.options["normalization"] == "mean":
+            factor /= self.count or 1
+            notes += [
+                f"The 1/N of the mean over N = {self.count} particles is included."
+                if self.count
+                else "Divide energies and forces by the number of particles."
+            ]
+        if self.fitting["order"] == 1:
+            notes += ["The motion is overdamped, with a mobility of 1."]
+        elif self.options["coupling"] == "gravitational":
+            factor *= (self.mass or 1) ** 2
+            notes += ["Multiply energies and forces by both masses."] * (self.mass is None)
+        if len(self.labels) > 1 and not self.reciprocal:
+            notes += [
+                "LAMMPS takes one section for a pair of types, but each way was fitted apart."
+            ]
+        if self.field or self.drift or any(term != "kernel" for term, _, _ in self.keys):
+            notes += ["The fit's alignment or external field is not in this table."]
+        return factor, notes
 
     def predict(
         self,

@@ -1,6 +1,7 @@
 """A folder of results, which receives all of its files or none."""
 
 import os
+import re
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -21,6 +22,11 @@ class ResultFolder:
     names: Sequence[str]
     force: bool
     comm: Comm
+    optional: str = ""
+    """A regular expression for further files that only some results have. `force` removes those
+    of the former result, which would otherwise pass for part of the new one."""
+    choice: str = "--out"
+    consent: str = "--force"
 
     def check(self) -> None:
         """Refuse now what could not be written after a long computation. Collective."""
@@ -45,16 +51,26 @@ class ResultFolder:
         path = self.path.resolve()
         return [folder for folder in (path, *path.parents) if not folder.exists()]
 
+    def _taken(self) -> list[str]:
+        with storing(self.path):
+            held = sorted(file.name for file in self.path.iterdir()) if self.path.is_dir() else []
+        further = [name for name in held if re.fullmatch(self.optional, name)]
+        return [name for name in self.names if os.path.lexists(self.path / name)] + further
+
     def _check(self) -> None:
         missing = self._missing_folders()
         nearest = missing[-1].parent if missing else self.path
         if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
-            raise InputError(f"{nearest} is not a folder that you can write to. Change --out.")
-        taken = [name for name in self.names if os.path.lexists(self.path / name)]
+            raise InputError(
+                f"{nearest} is not a folder that you can write to. Change {self.choice}."
+            )
+        taken = self._taken()
+        if folders := [name for name in taken if (self.path / name).is_dir()]:
+            raise InputError(f"{self.path / folders[0]} is a folder. Change {self.choice}.")
         if taken and not self.force:
             raise InputError(
                 f"{self.path} already holds {', '.join(taken)}. "
-                "Choose another folder with --out, or replace the result with --force."
+                f"Change {self.choice}, or replace the result with {self.consent}."
             )
 
     def _prepare(self) -> tuple[Path, list[Path]]:
@@ -68,6 +84,10 @@ class ResultFolder:
         with storing(self.path):
             for file in stage.rglob("*"):
                 flush(file)
-            for file in list(stage.iterdir()):
+            files = list(stage.iterdir())
+            stale = set(self._taken()) - {*self.names, *(file.name for file in files)}
+            for file in files:
                 file.replace(self.path / file.name)
+            for name in stale:
+                (self.path / name).unlink()
             flush(self.path)

@@ -18,6 +18,7 @@ from ..inverse.rough import sharpen
 from ..losses import pairs, probabilistic, strong, weak
 from ..losses.knots import graded_splines
 from ..losses.snapshots import Series
+from ..report.comparisons import MOST_EXPERIMENTS, Balance
 from .request import Request
 from .verdict import Agreement, judge, percent
 
@@ -25,6 +26,10 @@ LOSSES = {"probabilistic": probabilistic.assemble, "weak": weak.assemble, "stron
 TOLERATED = 0.02  # a weak residual, relative to the equation's terms
 NOISY = 1e-3  # a noise level, which the probabilistic loss takes for motion
 ADVICE = "Check the order of the times and ν, and whether mass is conserved (if not, growth=True)"
+WEAK = (
+    "The weak form of the equation: how the mass under each test function changes over a window "
+    "of time, against what the model's fluxes bring. This fit made no simulation, so none is shown."
+)
 
 
 class Direct:
@@ -62,7 +67,11 @@ class Direct:
         agreement = self._agreement(worst, level)
         nu = viscosities[0] if "nu" in estimate.scalars else request.nu
         verdict = judge(agreement, estimate, negligible(self.series[0], viscosities[0], estimate))
-        return Fit(estimate, self._method, nu, *verdict, level, setting(self.series[0]))
+        kept = tuple(
+            Balance.of(WEAK, "change of mass", r.times[:, None], *r.sides)
+            for r in residuals[:MOST_EXPERIMENTS]
+        )
+        return Fit(estimate, self._method, nu, *verdict, level, setting(self.series[0]), kept)
 
     def _agreement(self, residual: weak.Residual, level: float) -> Agreement:
         misfit = percent(residual.misfit)

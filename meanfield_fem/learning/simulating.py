@@ -23,6 +23,7 @@ from ..losses.simulating.misfit import Likelihood, Loss, Residuals
 from ..losses.simulating.observations import LARGEST, Margins, Observations, samples
 from ..losses.simulating.problem import Linearized, Point
 from ..losses.snapshots import Series
+from ..report.comparisons import MOST_EXPERIMENTS, Snapshots
 from . import direct
 from .request import Request
 from .verdict import Agreement, judge, percent
@@ -55,6 +56,7 @@ def best_fit(request: Request) -> Fit:
         return plain
     problem = Simulating(request)
     again = problem.attempt(problem.law(estimate))
+    plain = replace(plain, comparisons=problem.comparisons(again)) if again else plain
     before = problem.misfit(again) if again else np.inf
     noise = max(
         e.observations.noise.level(e.observations.values) / e.observations.rms
@@ -176,7 +178,16 @@ class Simulating:
         verdict = judge(min(agreements, key=lambda a: a.holds), estimate, small, moving)
         mesh, spacing = getattr(seen.density, "mesh", None), float(seen.spacing.min())
         setting = Continuum(seen.box, seen.periodic, spacing, law.growth, law.potential, mesh)
-        return Fit(estimate, method, nu, *verdict, max(r.level for r in residuals), setting)
+        level = max(r.level for r in residuals)
+        return Fit(estimate, method, nu, *verdict, level, setting, self.comparisons(point))
+
+    def comparisons(self, point: Point) -> tuple[Snapshots, ...]:
+        """Return what a report shows of the simulations."""
+        observed = [e.observations for e in self.experiments[:MOST_EXPERIMENTS]]
+        return tuple(
+            Snapshots.of(o.points, o.times, np.where(o.counts, o.values, np.nan), s.values)
+            for o, s in zip(observed, point.simulations, strict=False)
+        )
 
     def _residuals(self, point: Point) -> list[Residuals]:
         pairs = zip(self.experiments, point.simulations, strict=True)

@@ -39,6 +39,10 @@ class Residual:
     """The misfit to expect of the true kernel, from the data's noise and the time step."""
     noise_level: float
     """The noise's standard deviation over the root mean square of u."""
+    times: Array
+    """The middle of each window."""
+    sides: tuple[Array, Array]
+    """The change of ∫ ψ u [window, bump] in the data, and what the model's fluxes bring."""
 
 
 def residual(series: Series, kernel: Kernel, breaks: Array, nu: float) -> Residual:
@@ -64,6 +68,8 @@ def residual(series: Series, kernel: Kernel, breaks: Array, nu: float) -> Residu
         float(np.hypot(np.linalg.norm(moved + flux[:count]) / size, lost)),
         float(np.hypot(np.sqrt(variance) / size, scatter)),
         survey.noise_level,
+        mean @ series.times / mean.sum(axis=1),
+        (moved, -flux[:count]),
     )
 
 

@@ -4,7 +4,8 @@ from cases import CASES, distances, relative_error, solve_on_line
 from mpi4py import MPI
 
 import meanfield_fem as mf
-from meanfield_fem.cli import learn, main
+from meanfield_fem.cli import main
+from meanfield_fem.fit import results
 from meanfield_fem.parallel import on_root
 
 pytestmark = pytest.mark.mpi
@@ -32,7 +33,7 @@ def run(shared_tmp, u):
 def test_the_table_holds_the_kernel_of_another_solvers_data(run, shared_tmp, u):
     assert run("--name", "u=cells", "--nu", "0.2", cells=u.T, nu=5.0) == 0
     out = shared_tmp / "out"
-    assert {path.name for path in out.iterdir()} == {"kernel.csv", "kernel.png", "fit.h5"}
+    assert {path.name for path in out.iterdir()} >= {"kernel.csv", "kernel.png", "report.html"}
     table = np.genfromtxt(out / "kernel.csv", delimiter=",", names=True)
     assert table.dtype.names == ("r", "phi", "rho", "potential", "lower", "upper", "identifiable")
     assert len(table) >= 1000
@@ -72,6 +73,6 @@ def test_a_full_disk_leaves_no_partial_result(run, shared_tmp, monkeypatch):
     def full(*_):
         raise OSError(28, "No space left on device")
 
-    monkeypatch.setattr(learn, "write_table", full)
+    monkeypatch.setattr(results, "write_table", full)
     assert run() == 2
     assert not (shared_tmp / "out").exists()

@@ -1,7 +1,6 @@
 """A fit's folder of results: tables, figures, a summary, a report and the fit itself."""
 
 import json
-import os
 import platform
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -128,7 +127,7 @@ def _summary(
         },
         "curves": curves,
         "lammps": {"factor": factor, "notes": notes},
-        "inputs": {"files": list(map(os.fspath, files)), "data": list(map(repr, experiments))},
+        "inputs": {"files": list(map(str, files)), "data": list(map(repr, experiments))},
         "settings": {"method": fit.method, **fit.setting.summary(), "options": options or None},
         "versions": {"meanfield-fem": version("meanfield-fem"), "python": platform.python_version()}
         | {name: sys.modules[name].__version__ for name in LIBRARIES if name in sys.modules},

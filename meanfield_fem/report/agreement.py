@@ -11,7 +11,7 @@ from ..core.types import Array
 from .canvas import BLUE, GREY, RED, logarithmic, panels, title
 from .comparisons import Balance, Comparison, Snapshots, on_grid
 
-_DOTS: dict[str, Any] = {"ls": "", "marker": ".", "ms": 4, "mew": 0, "alpha": 0.45, "color": BLUE}
+_DOTS: dict[str, Any] = {"ls": "", "marker": ".", "ms": 4, "mew": 0, "alpha": 0.6, "color": BLUE}
 
 
 def comparison_figure(seen: Comparison) -> Figure:
@@ -68,7 +68,7 @@ def _colours(seen: Snapshots) -> Array:
 def _parity(ax: Axes, seen: Balance) -> None:
     ax.plot(seen.modelled, seen.observed, label="samples", **_DOTS)
     ends = [seen.modelled.min(), seen.modelled.max()]
-    ax.plot(ends, ends, color="black", lw=0.7, label="equality")
+    ax.plot(ends, ends, color=GREY, lw=0.7, zorder=1, label="equality")
     if np.std(seen.observed - seen.modelled) > 0.2 * np.std(seen.observed):
         # Noise hides the trend of single samples, but not that of their means.
         bins = np.array_split(np.argsort(seen.modelled), -(-seen.modelled.size // 400))
@@ -89,7 +89,9 @@ def _map(ax: Axes, points: Array, values: Array, **colours: Any) -> None:
         image = ax.pcolormesh(x, y, values.reshape(x.size, y.size).T, rasterized=True, **colours)
     else:
         size = min(30_000 / len(points), 60)
-        image = ax.scatter(*points.T, size, values, lw=0, rasterized=True, **colours)
+        image = ax.scatter(
+            points[:, 0], points[:, 1], size, values, lw=0, rasterized=True, **colours
+        )
     extent = np.ptp(points, axis=0)
     ax.set(xlabel="x", ylabel="y", facecolor="#dddddd")
     ax.set_aspect("equal" if extent.max() < 4 * extent.min() else "auto")

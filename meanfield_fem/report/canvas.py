@@ -48,7 +48,7 @@ def logarithmic(ax: Axes, name: str, linear: float = 0) -> None:
     axis.set_minor_locator(NullLocator())
 
 
-def _power(value: float, _: int) -> str:
+def _power(value: float, _: float) -> str:
     exponent = np.log10(abs(value) or 1)
     if abs(exponent) < 1.5 or abs(exponent - round(exponent)) > 1e-6:
         return f"{value:g}".replace("-", "−")

@@ -6,6 +6,7 @@ from typing import Any, cast
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from scipy.ndimage import uniform_filter1d
 
 from ..core.checks import kernel_values
 from ..core.types import Array, Kernel
@@ -38,13 +39,17 @@ def kernel_figure(curve: Curve, ax: Axes | None = None, truth: Kernel | None = N
     rho, aligns = curve.exploration, curve.name.startswith("alignment")
     symbol, (start, end) = "a" if aligns else "φ", rho.support
     end = min(end, 1.1 * float(rho.quantile(0.9995)))
-    if wide := spans_decades(rho):
+    if wide := spans_decades(rho) or _falls_by_decades(curve):
         r = np.geomspace(start or float(rho.quantile(1e-3)), end, 1001)
         logarithmic(ax, "x")
     else:
         r = np.linspace(start, end, 1001)
         r[0] = r[0] or r[1] / 2  # a true kernel may be singular at 0
-    phi, known, weight = curve(r), curve.identifiable(r), rho(r) * (r if wide else 1)
+    # ρ is averaged over a few points, so that no narrow peak is missed or dwarfs the rest.
+    shares = np.linspace(0, 1, 20_001)
+    weight = np.gradient(np.interp(r, rho.quantile(shares), shares))
+    weight = uniform_filter1d(weight, 9).clip(0)
+    phi, known = curve(r), curve.identifiable(r)
     lower, upper = curve.band(r, level=0.95)
 
     # These two span the axes' height, whatever the limits of φ.
@@ -84,18 +89,25 @@ def spectrum_figure(spectrum: Array) -> Figure:
     return figure
 
 
+def _falls_by_decades(curve: Curve) -> bool:
+    """Does the curve attract throughout, and fade as a power of r does?"""
+    r = curve.exploration.quantile(np.linspace(0.01, 0.99, 50))
+    lower, upper = curve.band(r, level=0.95)
+    return bool(r[-1] > 10 * r[0] and lower.min() > 0 and lower[0] > DECADES * upper[-1])
+
+
 def _scale(ax: Axes, shown: Array, sure: Array, weight: Array, wide: bool) -> None:
     """Fit the vertical axis to `shown`: logarithmic if the values of known sign span decades."""
     low, high = float(shown.min(initial=0)), float(shown.max(initial=0))
     sizes, peak = np.abs(sure), max(-low, high)
-    typical = np.quantile(sizes, 0.5, weights=weight, method="inverted_cdf") if weight.any() else 0
+    typical = np.sqrt(weight @ sure**2 / weight.sum()) if weight.any() else 0
     if wide and weight.any() and (sure > 0).all() and peak > DECADES * sizes.min():
         logarithmic(ax, "y")
         ax.set_ylim(sizes.min() / 3, 3 * peak)
         return
     ax.axhline(0, color=GREY, lw=0.6)
-    if typical and peak > DECADES * typical:
-        linear = 10 ** np.ceil(np.log10(typical))
+    if typical and (peak > 30 * typical or (wide and peak > DECADES * np.median(sizes))):
+        linear = float(10 ** np.ceil(np.log10(np.median(sizes) if wide else typical)))
         logarithmic(ax, "y", linear)
         ax.set_ylim(min(2 * low, -linear), max(2 * high, linear))
     else:

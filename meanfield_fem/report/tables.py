@@ -18,7 +18,7 @@ DECADES = 100  # a ratio that calls for a logarithmic scale
 def spans_decades(rho: Exploration) -> bool:
     """Would a linear axis of r squeeze a good share of ρ against 0?"""
     near, fifth, far = rho.quantile([0.01, 0.2, 0.99])
-    return bool(far > 30 * fifth or (rho.support[0] > 0 and far > 2 * DECADES * near))
+    return bool(far > 24 * fifth or (rho.support[0] > 0 and far > 2 * DECADES * near))
 
 
 def distances(rho: Exploration) -> Array:

@@ -48,7 +48,7 @@ def flock():
     rng, (a, b) = np.random.default_rng(0), NAMES
     laws = {(a, a): lambda r: r, (a, b): lambda r: 2 * r, (b, a): lambda r: r / 2, (b, b): np.tanh}
     start, velocities = rng.normal(size=(2, 12, 8, 2))
-    options = {"velocities": velocities, "species": NAMES * 4, "masses": np.linspace(1, 2, 8)}
+    options = {"velocities": velocities, "species": NAMES * 4}
     paths = mf.simulate(
         laws, start, np.linspace(0, 1, 41), order=2, alignment=lambda r: np.exp(-r), **options
     )
@@ -88,6 +88,23 @@ def test_the_modelled_rates_of_a_good_fit_are_the_observed_ones(flock):
     paths, fit = flock
     seen = rates.compare(fit.setting, fit.estimate.curves, fit.nu, paths)
     assert np.std(seen.observed - seen.modelled) < 0.01 * np.std(seen.observed)
+
+
+@pytest.mark.parametrize("coupling", ["gravitational", "inertial"])
+def test_the_modelled_rates_hold_the_masses_and_a_fitted_field(coupling):
+    start, velocities = np.random.default_rng(0).normal(size=(2, 12, 5, 2))
+    model, masses = {"order": 2, "coupling": coupling}, np.arange(1.0, 6)
+    state = {"velocities": velocities, "masses": masses, "drift": lambda x: 1 - x}
+    paths = mf.simulate(lambda r: r, start, np.linspace(0, 1, 41), **model, **state)
+    fit = mf.learn(paths, alignment=False, drift=True, basis=mf.BSplines(12.0, 8), **model)
+    seen = rates.compare(fit.setting, fit.estimate.curves, fit.nu, paths)
+    assert np.std(seen.observed - seen.modelled) < 0.01 * np.std(seen.observed)
+
+
+def test_a_fit_that_simulated_keeps_that_simulation(line):
+    (seen,) = mf.learn(line[0]).comparisons
+    np.testing.assert_array_equal(seen.observed[-1], line[0].u[-1])
+    assert 0 < np.abs(seen.modelled - seen.observed).max() < 0.01 * seen.observed.max()
 
 
 def test_a_direct_fit_keeps_its_weak_form_through_a_file(line, tmp_path):

@@ -226,7 +226,8 @@ def _xyz_frames(file: TextIO) -> Iterator[_Frame]:
         if atoms.has("momenta"):
             columns["velocities"] = atoms.get_velocities()
         for role, names in _XYZ_NAMES.items():
-            columns |= {role: arrays[name] for name in reversed(names) if name in arrays}
+            if held := [arrays[name] for name in names if name in arrays]:
+                columns[role] = held[0]
         info = {key.lower(): value for key, value in atoms.info.items()}
         time, step = (
             value if isinstance(value, int | float | np.number) else None

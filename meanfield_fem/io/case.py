@@ -32,7 +32,7 @@ from .formulas import formula
 MOST_CELLS = 10**8
 MOST_SNAPSHOTS = 10**6
 
-_one_or_list = BeforeValidator(lambda value: value if isinstance(value, list) else [value])
+one_or_list = BeforeValidator(lambda value: value if isinstance(value, list) else [value])
 type _Range = Annotated[list[float], Field(min_length=2, max_length=2)]
 
 
@@ -66,7 +66,7 @@ class MeshTable(Table):
     x: _Range | None = None
     y: _Range | None = None
     z: _Range | None = None
-    cells: Annotated[list[PositiveInt], _one_or_list] = []
+    cells: Annotated[list[PositiveInt], one_or_list] = []
     simplices: bool = False
     periodic: bool | list[bool] = False
 
@@ -125,7 +125,7 @@ class KernelTable(Table):
 class Gaussian(Table):
     """`mass` times the normal density about `centre` whose standard deviation is `width`."""
 
-    centre: Annotated[list[float], _one_or_list]
+    centre: Annotated[list[float], one_or_list]
     width: PositiveFloat
     mass: PositiveFloat | None = None
 

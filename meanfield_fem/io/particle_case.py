@@ -20,7 +20,7 @@ from .case import KernelTable, Table, TimeTable
 from .formulas import formula
 
 type _Vector = Annotated[list[float], Field(min_length=1)]
-type _Side = Annotated[float, Field(gt=0, allow_inf_nan=True)]
+type Side = Annotated[float, Field(gt=0, allow_inf_nan=True)]
 
 
 class CloudTable(Table):
@@ -103,7 +103,7 @@ class ParticleCase(Table):
     order: Literal[1, 2] = 1
     coupling: str = "gravitational"
     normalization: str = "mean"
-    box: list[_Side] | list[list[float]] | None = None
+    box: list[Side] | list[list[float]] | None = None
     reach: PositiveFloat | None = None
     step: PositiveFloat | None = None
     rtol: PositiveFloat | None = None
@@ -157,7 +157,7 @@ class ParticleCase(Table):
             "times": times,
             "masses": spread("mass"),
             "species": spread("species"),
-            "drift": _vector_field(self.drift) if self.drift else None,
+            "drift": vector_field(self.drift) if self.drift else None,
         }
 
     def _kernels(self, key: str) -> Any:
@@ -169,6 +169,6 @@ class ParticleCase(Table):
         return {pair: t.function() if t else np.zeros_like for pair, t in tables.items()}
 
 
-def _vector_field(texts: list[str]) -> Callable[[Array], Array]:
+def vector_field(texts: list[str]) -> Callable[[Array], Array]:
     components = [formula(text, "xyz"[: len(texts)]) for text in texts]
     return lambda x: np.stack([f(*np.moveaxis(x, -1, 0)) for f in components], axis=-1)

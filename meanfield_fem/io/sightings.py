@@ -15,7 +15,7 @@ from ..core.types import Array
 from .hints import Hints
 from .track_units import Clock, in_units
 
-ROOMY = 2**18  # up to so many (track, frame) cells, every track is a particle of its own
+ROOMY = 2**22  # up to so many (track, frame) cells, every track is a particle of its own
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +34,7 @@ class Sightings:
     def trajectories(
         self, clock: Clock, hints: Hints, box: Array | None = None, packed: bool = True
     ) -> Trajectories:
-        """Return the tracks, with particles in the order of their ids unless `packed` ones share."""
+        """Return the tracks in the order of their ids. If `packed`, they may share particles."""
         for name, values in self.fields.items():
             if np.isinf(values).any():
                 row = int(np.isinf(values).any(axis=1).argmax())

@@ -183,7 +183,8 @@ class Fit:
         for curve in self.estimate.curves:
             span = curve.identifiable_range
             where = "for r from {:.3g} to {:.3g}".format(*span) if span else "nowhere"
-            lines[curve.name] = f"identifiable {where}, uncertain by {curve.uncertainty:.2%}"
+            doubt = f"{100 * curve.uncertainty:.2g}%" if curve.uncertainty < 0.99 else "all of it"
+            lines[curve.name] = f"identifiable {where}, uncertain by {doubt}"
         return lines
 
     def __repr__(self) -> str:

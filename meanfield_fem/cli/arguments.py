@@ -36,9 +36,6 @@ def parser() -> ArgumentParser:
     learn = command("learn", "learn the kernel from snapshots of a density, or from trajectories")
     _add_data(learn)
     learn.add_argument(
-        "--nu", type=float, metavar="X", help="viscosity (default: the file's, else estimated)"
-    )
-    learn.add_argument(
         "--method",
         metavar="M",
         help="probabilistic, likelihood, wasserstein, weak or strong (default: the better of the "
@@ -58,9 +55,13 @@ def parser() -> ArgumentParser:
 
 def _add_data(command: ArgumentParser) -> None:
     command.add_argument(
-        "data", nargs="+", type=Path, metavar="DATA", help=".h5, .npz or .mat; one per experiment"
+        "data",
+        nargs="+",
+        type=Path,
+        metavar="DATA",
+        help="tables, arrays, images, series on meshes or atom dumps",
     )
-    hints = command.add_argument_group("files of plain arrays")
+    hints = command.add_argument_group("what a file does not say")
     hints.add_argument(
         "--name",
         dest="names",
@@ -68,10 +69,26 @@ def _add_data(command: ArgumentParser) -> None:
         default=[],
         type=_pair,
         metavar="ROLE=VARIABLE",
-        help="which variable is u, t, x, y, z or nu; may be repeated",
+        help="which column or variable is u, t, x, y, z, nu, id, frame, run, species and so on; "
+        "may be repeated",
     )
     hints.add_argument("--order", metavar="AXES", help="the order of u's axes, such as tx or yxt")
     hints.add_argument("--periodic", action="store_true", help="the domain has no walls")
+    hints.add_argument("--interval", type=float, metavar="DT", help="the time between frames")
+    hints.add_argument("--times", type=_numbers, metavar="T,T,...", help="the time of each frame")
+    hints.add_argument(
+        "--pixel", type=float, metavar="L", help="the length of a pixel, or of a coordinate unit"
+    )
+    hints.add_argument("--box", type=_numbers, metavar="L,L,...", help="the periodic box's sides")
+    hints.add_argument(
+        "--nu", type=float, metavar="X", help="viscosity (default: the file's, else estimated)"
+    )
+    hints.add_argument(
+        "--masses", type=_masses, metavar="M,M,...", help="in order, or by name as in earth=6e24"
+    )
+    hints.add_argument("--counts", action="store_true", help="the values are counts in bins")
+    hints.add_argument("--masked", action="store_true", help="gaps and NaNs are missing samples")
+    hints.add_argument("--sheet", metavar="NAME", help="the sheet of a workbook")
 
 
 def _add_output(command: ArgumentParser) -> None:
@@ -87,3 +104,17 @@ def _pair(text: str) -> tuple[str, str]:
     if not equals:
         raise ArgumentTypeError(f"{text!r} is not ROLE=VARIABLE, such as u=cells")
     return role, variable
+
+
+def _numbers(text: str) -> list[float]:
+    try:
+        return [float(part) for part in text.split(",")]
+    except ValueError:
+        raise ArgumentTypeError(f"{text!r} is not a list of numbers, such as 1,2.5") from None
+
+
+def _masses(text: str) -> list[float] | dict[str, float]:
+    if "=" not in text:
+        return _numbers(text)
+    pairs = [part.rpartition("=") for part in text.split(",")]
+    return {name.strip(): _numbers(mass)[0] for name, _, mass in pairs}

@@ -4,9 +4,9 @@ from argparse import Namespace
 from typing import Any
 
 from ..fit.results import REPORT, result_folder, write
-from ..io.reading import read
 from ..learning import learn
 from ..parallel import Comm
+from .data import read_data
 from .progress import showing_progress
 
 
@@ -14,13 +14,7 @@ def run(arguments: Namespace, comm: Comm) -> None:
     """Learn from `arguments.data` and write the result. Collective."""
     folder = result_folder(arguments.out, arguments.force, comm, ("--out", "--force"))
     folder.check()
-    data = read(
-        arguments.data,
-        comm,
-        names=dict(arguments.names),
-        order=arguments.order,
-        periodic=arguments.periodic,
-    )
+    data = read_data(arguments, comm)
     with showing_progress(comm, arguments.quiet) as progress:
         terms = _options(arguments)
         fit = learn(data, arguments.nu, arguments.method, comm=comm, progress=progress, **terms)

@@ -1,46 +1,189 @@
-"""Densities in NumPy's and MATLAB's files of named arrays."""
+"""Named arrays: NumPy's and MATLAB's files, other programs' HDF5, NetCDF, and xarray objects."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ..core.errors import InputError
-from ..core.grid import GridDensity
+from ..core.errors import InputError, Unsettled
+from ..core.limits import require_memory
 from ..parallel import Comm, together
 from .files import parsing
-from .variables import Hints, grid_density
+from .hints import Hints, usual
+from .lazy import LazyArray
+from .units import calibrated
+from .variables import USUAL_NAMES, contents, density_name, find, grid_density
+
+_LAZY = "Save it as .npy, HDF5 or with MATLAB's -v7.3, which are read by slices."
 
 
-def read_npz(path: Path, hints: Hints, comm: Comm) -> GridDensity:
+def read_npy(path: Path, hints: Hints, comm: Comm) -> Any:
+    """Map the array of `numpy.save` into memory, never unpickling. Collective."""
+    with together(comm), parsing(path, "a .npy array of numbers, without pickled objects"):
+        data = _data({"array": np.lib.format.open_memmap(path, "r")}, hints)
+    return data
+
+
+def read_npz(path: Path, hints: Hints, comm: Comm) -> Any:
     """Read an archive of `numpy.savez` on every rank, never unpickling. Collective."""
     with (
         together(comm),
         parsing(path, "a .npz archive of numeric arrays"),
         path.open("rb") as file,
-        np.lib.npyio.NpzFile(file, allow_pickle=False) as variables,
+        np.lib.npyio.NpzFile(file, allow_pickle=False) as archive,
     ):
-        density = grid_density(variables, hints)
-    return density
-
-
-def read_mat(path: Path, hints: Hints, comm: Comm) -> GridDensity:
-    """Read a MATLAB file up to v7 on every rank, with the fields of its structs. Collective."""
-    from scipy.io import loadmat
-
-    with together(comm), parsing(path, "a MATLAB file saved with -v7"), path.open("rb") as file:
+        size = sum(member.file_size for member in archive.zip.infolist())
+        require_memory(2 * size, "This archive", _LAZY)
+        variables, refusals = {}, []
+        for name in archive:
+            try:
+                variables[name] = archive[name]
+            except ValueError as refusal:  # pickled, which is harmless if it is not needed
+                refusals.append(refusal)
         try:
-            variables = loadmat(file, simplify_cells=True)
-        except NotImplementedError:
-            raise InputError("is a v7.3 MATLAB file. Save it again with -v7.") from None
-        density = grid_density(dict(_fields(variables)), hints)
-    return density
+            data = _data(variables, hints)
+        except Unsettled:
+            if refusals:
+                raise refusals[0] from None
+            raise
+    return data
+
+
+def read_mat(path: Path, hints: Hints, comm: Comm) -> Any:
+    """Read a MATLAB file, with the fields of its structs. v7.3 stays on disk. Collective."""
+    from scipy.io import matlab
+
+    with together(comm), parsing(path, "a MATLAB file"), path.open("rb") as file:
+        if matlab.matfile_version(file)[0] == 2:
+            data = _foreign(path, hints, column_major=True)
+        else:
+            size = sum(8 * np.prod(shape, dtype=float) for _, shape, _ in matlab.whosmat(file))
+            require_memory(2 * size, "This file", _LAZY)
+            data = _data(dict(_fields(matlab.loadmat(file, simplify_cells=True))), hints)
+    return data
+
+
+def read_hdf5(path: Path, hints: Hints, comm: Comm) -> Any:
+    """Read the package's own HDF5, an XDMF file's, or any with named arrays. Collective."""
+    import h5py
+
+    from .archive import FORMAT
+    from .densities import read_archive
+
+    with together(comm), parsing(path, "an HDF5 file"), h5py.File(path, locking=False) as file:
+        own, meshed = str(file.attrs.get("format")) == FORMAT, "Mesh" in file
+    if own:
+        return read_archive(path, hints, comm)
+    if meshed and path.with_suffix(".xdmf").exists():
+        from .series import read_xdmf
+
+        return read_xdmf(path.with_suffix(".xdmf"), hints, comm)
+    with together(comm), parsing(path, "an HDF5 file"):
+        data = _foreign(path, hints)
+    return data
+
+
+def read_netcdf(path: Path, hints: Hints, comm: Comm) -> Any:
+    """Read a NetCDF file, whose times stay in its own unit. Collective."""
+    import h5py
+    import xarray
+
+    with together(comm), parsing(path, "a NetCDF file"):
+        # The C library would fill what is cut from a classic file with zeros.
+        engine: Any = "h5netcdf" if h5py.is_hdf5(path) else "scipy"
+        dataset = xarray.open_dataset(
+            path, engine=engine, decode_times=False, decode_timedelta=False, cache=False
+        )
+        data = _labelled(dataset, hints, path)
+    return data
+
+
+def from_object(source: Any, hints: Hints) -> Any:
+    """Return the data in an xarray object, an array, or a dict of arrays."""
+    if hasattr(source, "coords"):
+        if not isinstance(source, Mapping):
+            source = source.to_dataset(name="u", promote_attrs=True)
+        return _labelled(source, hints, "The xarray object")
+    if isinstance(source, Mapping):
+        return _data({str(name): np.asarray(values) for name, values in source.items()}, hints)
+    if hasattr(source, "shape"):
+        if isinstance(source, np.ma.MaskedArray):
+            source = source.astype(float).filled(np.nan)
+        return _data({"array": source}, hints)
+    raise InputError(
+        f"read got a {type(source).__name__}. Give it paths, DataFrames, xarray objects, "
+        "arrays, or a list of DOLFINx Functions."
+    )
+
+
+def _data(variables: Mapping[str, Any], hints: Hints) -> Any:
+    from . import tracks
+
+    if "u" not in hints.names and tracks.holds_tracks(variables, hints):
+        return tracks.from_arrays(variables, hints)
+    return grid_density(variables, hints)
+
+
+def _foreign(path: Path, hints: Hints, column_major: bool = False) -> Any:
+    import h5py
+
+    variables: dict[str, Any] = {}
+
+    def visit(name: str, node: Any) -> None:
+        if isinstance(node, h5py.Dataset) and node.shape is not None and name[0] != "#":
+            view = LazyArray.of(node, path)
+            view = view.transpose(range(view.ndim)[::-1]).squeeze() if column_major else view
+            variables[name.replace("/", ".")] = view
+
+    with ExitStack() as stack:
+        file = stack.enter_context(h5py.File(path, locking=False))
+        file.visititems(visit)
+        data = _data(_viscosity(file.attrs) | variables, hints)
+        stack.pop_all()  # the file closes with the last reference to its arrays
+    return data
+
+
+def _labelled(dataset: Any, hints: Hints, path: Any) -> Any:
+    """Return the data in an xarray Dataset, where axes have names."""
+    from . import tracks
+
+    variables = _viscosity(dataset.attrs)
+    for name, variable in dataset.variables.items():
+        if variable.dtype.kind in "mM":
+            origin = variable.values.flat[0] if variable.dtype.kind == "M" else 0
+            variable = (variable.values - origin) / np.timedelta64(1, "s")
+        variables[str(name)] = LazyArray.of(variable, path)
+    if "u" not in hints.names and tracks.holds_tracks(variables, hints):
+        return tracks.from_arrays(variables, hints)
+    name, found = density_name(variables, hints), contents(variables)
+    variables = _viscosity(dataset[name].attrs) | variables
+    dims = [str(dim) for dim, size in dataset[name].sizes.items() if size != 1]
+    time = hints.names.get("t") or usual(dims, (*USUAL_NAMES["t"], "frame"), "t", found)
+    if hints.order or time not in dims or not 2 <= len(dims) <= 4:
+        return grid_density(variables, hints)
+    space = sorted(set(dims) - {time})
+    if set(space) & {"run", "replicate", "channel", "species", "member"}:
+        raise Unsettled(f"has the axes {', '.join(dims)}. Select one density with xarray.", found)
+    axes = []
+    for role, dim in zip("txyz", [time, *space], strict=False):
+        along = {
+            str(k): variables[str(k)] for k, v in dataset.variables.items() if v.dims == (dim,)
+        }
+        stated = dim in along and hints.names.get(role, dim) == dim
+        axes.append(find(role, along, Hints({role: dim}) if stated else hints))
+    u = variables[name].squeeze().transpose([dims.index(dim) for dim in (time, *space)])
+    return calibrated(u, axes[1:], axes[0], hints, found, find("nu", variables, hints))
+
+
+def _viscosity(attributes: Mapping[Any, Any]) -> dict[str, Any]:
+    return {key: attributes[key] for key in attributes if str(key).lower() in USUAL_NAMES["nu"]}
 
 
 def _fields(struct: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for name, value in struct.items():
         if isinstance(value, dict):
             yield from _fields(value, f"{prefix}{name}.")
-        elif not name.startswith("__"):
+        elif not name.startswith("__") and not isinstance(value, list):
             yield prefix + name, value

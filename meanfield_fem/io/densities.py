@@ -13,9 +13,9 @@ from ..core.trajectories import Trajectories
 from ..parallel import Comm, on_root, together
 from .archive import DESCRIPTION, creating, open_archive, restore, store
 from .files import PathLike, parsing
+from .hints import Hints
 from .stored import CHUNK, StoredArray
 from .trajectories import TRAJECTORIES, read_trajectories
-from .variables import Hints
 
 if TYPE_CHECKING:
     from ..fem.density import MeshDensity
@@ -49,13 +49,15 @@ def write_mesh(path: PathLike, density: "MeshDensity", comm: Comm) -> None:
         write_density(file, density)
 
 
-def read_hdf5(path: Path, hints: Hints, comm: Comm) -> "GridDensity | MeshDensity | Trajectories":
+def read_archive(
+    path: Path, hints: Hints, comm: Comm
+) -> "GridDensity | MeshDensity | Trajectories":
     """Read stored data, whatever number of ranks wrote them. Collective."""
     with ExitStack() as stack:
         with together(comm), parsing(path, DESCRIPTION):
             file = stack.enter_context(open_archive(path, [GRID, MESH, TRAJECTORIES]))
-            if hints != Hints():
-                raise InputError("describes itself. Leave out --name, --order and --periodic.")
+            if needless := [name for name in hints.given() if name != "nu"]:
+                raise InputError(f"describes itself. Leave out: {', '.join(needless)}.")
             lazy: GridDensity | Trajectories | None = None
             if file.attrs["kind"] == TRAJECTORIES:
                 lazy = read_trajectories(file, path)
@@ -64,8 +66,14 @@ def read_hdf5(path: Path, hints: Hints, comm: Comm) -> "GridDensity | MeshDensit
                 lazy = GridDensity(StoredArray(file["u"], path), **facts)
         if lazy is not None:
             stack.pop_all()  # the file closes with the last reference to its arrays
-            return lazy
+            return _with_nu(lazy, hints)
         from ..fem.storage import read_density
 
         with parsing(path, DESCRIPTION):
-            return read_density(file, comm)
+            return _with_nu(read_density(file, comm), hints)
+
+
+def _with_nu[T](data: T, hints: Hints) -> T:
+    if hints.nu is not None:
+        vars(data)["nu"] = hints.nu
+    return data

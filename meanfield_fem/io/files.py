@@ -1,6 +1,7 @@
 """Reading that blames the file, and writing that either completes or changes nothing."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -77,3 +78,8 @@ def flush(path: Path) -> None:
         os.fsync(descriptor)
     finally:
         os.close(descriptor)
+
+
+def in_sequence(paths: list[Path]) -> list[Path]:
+    """Sort files by the numbers in their names, so that 2 comes before 10 and 0.25 before 0.5."""
+    return sorted(paths, key=lambda p: list(map(float, re.findall(r"\d+(?:\.\d+)?", str(p)))))

@@ -124,18 +124,14 @@ def _header(
     return at, names
 
 
-def _indent(rows: dict[int, list[str]], data: list[int]) -> int:
-    """Return the number of empty columns to the left of the table."""
-    return min(next(k for k, cell in enumerate(rows[i]) if cell) for i in data)
-
-
 def _is_wide(rows: dict[int, list[str]], start: int, data: list[int]) -> bool:
-    """Is the row at `start` a header of coordinates, over a first column of numbers?"""
-    k = _indent(rows, data)
-    below = [rows[i][k] for i in data if i > start]
-    if not below or is_number(rows[start][k]):
+    """Is the row at `start` a header of coordinates, with one more cell over a column of them?"""
+    header, below = rows[start], [rows[i] for i in data if i > start][:3]
+    indent = min(next(k for k, cell in enumerate(rows[i]) if cell) for i in data)
+    others = [k for k in range(indent, len(header)) if not is_number(header[k])]
+    if len(others) != 1 or not below or (header[k := others[0]] in MISSING and k > indent):
         return False
-    return all(map(is_number, [*below[:3], *rows[start][k + 1 :]]))
+    return all(k < len(row) and is_number(row[k]) for row in below)
 
 
 def _trimmed(row: list[str]) -> list[str]:

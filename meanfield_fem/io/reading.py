@@ -17,13 +17,13 @@ TABLES = (".csv", ".tsv", ".txt", ".dat", ".tab", ".xlsx", ".xlsm")
 ATOMS = (".lammpstrj", ".dump", ".xyz", ".extxyz")
 # The module and the function (path, hints, comm) -> data of other files, imported when needed.
 READERS = {
-    **dict.fromkeys((".h5", ".hdf5", ".hdf"), ("densities", "read_hdf5")),
+    **dict.fromkeys((".h5", ".hdf5", ".hdf"), ("arrays", "read_hdf5")),
     **dict.fromkeys((".nc", ".nc4", ".cdf"), ("arrays", "read_netcdf")),
     ".mat": ("arrays", "read_mat"),
     ".npy": ("arrays", "read_npy"),
     ".npz": ("arrays", "read_npz"),
     **dict.fromkeys((".tif", ".tiff"), ("images", "read_tiff")),
-    **dict.fromkeys((".pvd", ".vtu"), ("series", "read_vtk")),
+    **dict.fromkeys((".pvd", ".vtu", ".pvtu"), ("series", "read_vtk")),
     **dict.fromkeys((".xdmf", ".xmf"), ("series", "read_xdmf")),
 }
 
@@ -47,7 +47,8 @@ def read(source: Any, comm: Comm | None = None, **hints: Any) -> Any:
         raise InputError("The list of files to read is empty. Check the pattern that made it.")
     if (whole := _joined(sources, stated, comm)) is not None:
         return whole
-    return [_data(item, stated, comm) for item in sources]
+    parts = [_data(item, stated, comm) for item in sources]
+    return [data for part in parts for data in (part if isinstance(part, list) else [part])]
 
 
 def _opened(source: Any, hints: Hints, comm: Comm) -> Any:
@@ -70,7 +71,7 @@ def _joined(sources: list[Any], hints: Hints, comm: Comm) -> Any:
     suffixes = {_suffix(source) if isinstance(source, Path) else None for source in sources}
     if libraries == {"dolfinx"}:
         return _function("meshes", "from_functions")(sources, hints)
-    if suffixes == {".vtu"}:
+    if suffixes <= {".vtu", ".pvtu"}:
         return _function("series", "read_snapshots")(sources, hints, comm)
     if len(sources) > 1 and suffixes <= {".tif", ".tiff"}:
         return _function("images", "read_frames")(sources, hints, comm)

@@ -56,7 +56,8 @@ def numbers(frame: pd.DataFrame, name: str, gaps: bool = False) -> Array:
     if written.dtype.kind not in "biuf":
         values = written.astype("str")
         if frame.attrs.get("decimal") == ",":  # a point may then group thousands
-            values = values.where(written.map(type) != str, values.str.replace(".", "?"))
+            typed = written.map(lambda cell: isinstance(cell, str))
+            values = values.mask(typed, values.str.replace(".", "?"))
             values = values.str.replace(",", ".")
         values = pd.to_numeric(values.str.replace("−", "-"), errors="coerce")
     array = values.to_numpy(float, na_value=np.nan)

@@ -91,11 +91,11 @@ def read_netcdf(path: Path, hints: Hints, comm: Comm) -> Any:
     import xarray
 
     with together(comm), parsing(path, "a NetCDF file"):
-        # The C library would fill what is cut from a classic file with zeros.
-        engine: Any = "h5netcdf" if h5py.is_hdf5(path) else "scipy"
-        dataset = xarray.open_dataset(
-            path, engine=engine, decode_times=False, decode_timedelta=False, cache=False
-        )
+        options: dict[str, Any] = {"engine": "h5netcdf", "cache": False}
+        if not h5py.is_hdf5(path):  # the C library would fill what is cut from it with zeros
+            require_memory(3 * path.stat().st_size, "This file", "Save it as NetCDF-4.")
+            options = {"engine": "scipy", "mmap": False}
+        dataset = xarray.open_dataset(path, decode_times=False, decode_timedelta=False, **options)
         data = _labelled(dataset, hints, path)
     return data
 

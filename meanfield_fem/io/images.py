@@ -21,7 +21,7 @@ from .units import calibrated
 
 
 def read_tiff(path: Path, hints: Hints, comm: Comm) -> GridDensity:
-    """Read a stack, in ImageJ's or OME's units if it has any, else pixels and frames. Collective."""
+    """Read a stack, in ImageJ's or OME's units, or else in pixels and frames. Collective."""
     with together(comm), naming(path):
         density = _density(*_stack(path), hints, path)
     return density

@@ -37,9 +37,8 @@ def from_table(frame: pd.DataFrame, hints: Hints) -> Any:
     if hints.names.get("frame"):
         columns["t"] = column(frame, "frame", (), hints)
     values = _value_columns(frame, hints)
-    if not values or (None in (columns["t"], columns["x"]) and "u" not in hints.names):
-        if (wide := _wide(frame, columns, hints)) is not None:
-            return wide
+    if "u" not in hints.names and (wide := _wide(frame, columns, hints)) is not None:
+        return wide
     for role, name in {"u": values or None, "t": columns["t"], "x": columns["x"]}.items():
         if name is None:
             raise Unsettled(

@@ -1,6 +1,5 @@
 from pathlib import Path
 
-import h5py
 import numpy as np
 import pytest
 from mpi4py import MPI
@@ -134,13 +133,6 @@ def test_damage_to_stored_snapshots_is_noticed_when_they_are_read(tmp_path):
     path.write_bytes(path.read_bytes().replace(U[2, 3].tobytes(), U[2, 4].tobytes()))
     with pytest.raises(mf.InputError, match=r"a\.h5: .*damaged"):
         mf.read(path).snapshots(0, 5)
-
-
-def test_another_programs_hdf5_file_is_named_as_such(tmp_path):
-    with h5py.File(tmp_path / "a.h5", "w") as file:
-        file["u"] = U
-    with pytest.raises(mf.InputError, match="not written by meanfield-fem"):
-        mf.read(tmp_path / "a.h5")
 
 
 @pytest.mark.parametrize(

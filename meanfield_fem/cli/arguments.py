@@ -36,6 +36,12 @@ def parser() -> ArgumentParser:
     learn = command("learn", "learn the kernel from snapshots of a density, or from trajectories")
     _add_data(learn)
     learn.add_argument(
+        "--case",
+        type=Path,
+        metavar="CASE.toml",
+        help="masses, fixed bodies and options; one that names its data may be given as DATA",
+    )
+    learn.add_argument(
         "--method",
         metavar="M",
         help="probabilistic, likelihood, wasserstein, weak or strong (default: the better of the "
@@ -46,6 +52,7 @@ def parser() -> ArgumentParser:
     paths = learn.add_argument_group("trajectories")
     paths.add_argument("--second-order", action="store_true", help="forces set accelerations")
     paths.add_argument("--alignment", action="store_true", help="fit an alignment kernel too")
+    paths.add_argument("--drift", action="store_true", help="fit an external field too")
     paths.add_argument("--normalization", metavar="N", help="mean or sum over the other particles")
     paths.add_argument("--coupling", metavar="C", help="gravitational or inertial")
     paths.add_argument("--reach", type=float, metavar="R", help="the kernel vanishes beyond R")

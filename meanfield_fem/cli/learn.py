@@ -4,8 +4,10 @@ from argparse import Namespace
 from typing import Any
 
 from ..fit.results import REPORT, result_folder, write
+from ..io.files import naming
 from ..learning import learn
-from ..parallel import Comm
+from ..parallel import Comm, together
+from .case import with_case
 from .data import read_data
 from .progress import showing_progress
 
@@ -14,15 +16,20 @@ def run(arguments: Namespace, comm: Comm) -> None:
     """Learn from `arguments.data` and write the result. Collective."""
     folder = result_folder(arguments.out, arguments.force, comm, ("--out", "--force"))
     folder.check()
+    arguments, case = with_case(arguments, comm)
     data = read_data(arguments, comm)
+    with naming(arguments.case), together(comm):
+        data, terms = case.completed(data)
     with showing_progress(comm, arguments.quiet) as progress:
-        terms = _options(arguments)
+        terms |= _options(arguments)
         fit = learn(data, arguments.nu, arguments.method, comm=comm, progress=progress, **terms)
     given = {
         key: value
         for key, value in vars(arguments).items()
         if key not in ("command", "data") and value is not False and value not in (None, [])
     }
+    if arguments.case:
+        given["case_contents"] = case.model_dump(exclude_defaults=True)
     names = write(fit, folder, data, arguments.data, given)
     if comm.rank == 0:
         print(f"{fit}\nWrote {len(names)} files. Open {folder.path / REPORT}")
@@ -30,7 +37,7 @@ def run(arguments: Namespace, comm: Comm) -> None:
 
 def _options(arguments: Namespace) -> dict[str, Any]:
     """Return only those that were given, since densities and trajectories take different ones."""
-    keys = "growth", "potential", "alignment", "normalization", "coupling", "reach"
+    keys = "growth", "potential", "alignment", "normalization", "coupling", "reach", "drift"
     options = {key: vars(arguments)[key] for key in keys} | {"order": arguments.second_order and 2}
     return {
         key: value for key, value in options.items() if value is not None and value is not False

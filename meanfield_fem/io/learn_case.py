@@ -95,8 +95,8 @@ class LearnCase(Table):
         return self.read.model_dump(exclude_none=True) | masses
 
     def completed(self, data: Any) -> tuple[Any, dict[str, Any]]:
-        """Return the chosen frames with the fixed bodies, and the keywords of `learn`."""
-        options = self.learn.model_dump(exclude_none=True)
+        """Return the chosen frames with the fixed bodies, and the `options` of `learn`."""
+        options = self.learn.model_dump(exclude_none=True, exclude={"nu", "method"})
         experiments = data if isinstance(data, list) else [data]
         if "basis" in options:
             options["basis"] = BSplines(**options["basis"])

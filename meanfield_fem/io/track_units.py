@@ -76,7 +76,8 @@ def in_units(
                 f"length in theirs, with --pixel (about {pixel / best:.4g}).",
                 str(Trajectories(x, times)),
             )
-    nu = facts.pop("nu", None)
+    if (nu := facts.pop("nu", None)) is not None:
+        nu = nu * pixel**2 / stretch
     facts |= fields | {"box": box, "nu": nu if hints.nu is None else hints.nu}
     return Trajectories(times=times * stretch, **facts)
 

@@ -57,6 +57,8 @@ def parser() -> ArgumentParser:
     paths.add_argument("--coupling", metavar="C", help="gravitational or inertial")
     paths.add_argument("--reach", type=float, metavar="R", help="the kernel vanishes beyond R")
     _add_output(learn)
+
+    _add_data(command("inspect", "say what files hold, and what stands in the way of learning"))
     return top
 
 

@@ -14,7 +14,7 @@ import dolfinx
 import numpy as np
 from numpy.typing import NDArray
 
-from ..core.errors import InputError
+from ..core.errors import InputError, Unsettled
 from ..core.types import Array
 from ..parallel import Comm, together, world
 from .partition import distribute
@@ -87,9 +87,10 @@ def _cell_kind(path: Path, parsed: Mapping[str, Any]) -> tuple[str, int, NDArray
     """Return the cells' shape and order, and where Gmsh lists each of Basix's nodes."""
     name, *others = parsed["names"]
     if others:
-        raise InputError(
+        raise Unsettled(
             f"{path} has mixed cells ({', '.join(parsed['names'])}), which are not supported. "
-            "Mesh with one kind: drop Recombine, or set Mesh.SubdivisionAlgorithm."
+            "Mesh with one kind: drop Recombine, or set Mesh.SubdivisionAlgorithm.",
+            f"a mesh of {' and '.join(parsed['names'])} cells",
         )
     if (shape := _SHAPES.get(name.split()[0])) is None:
         raise InputError(

@@ -128,7 +128,7 @@ def _trajectories(paths: Trajectories) -> Description:
     number = f"{most}" if fewest == most else f"{fewest} to {most}"
     facts = {
         "kind": f"trajectories in {dim}D",
-        "shape": f"{runs} run{'s' * (runs > 1)} of {frames} frames, with {number} particles in each",
+        "shape": f"{runs} run{'s' * (runs > 1)} of {frames} frames, with {number} particles",
         "tracks": f"{tracks} unbroken",
         "time": _steps(paths.times),
     }
@@ -144,10 +144,8 @@ def _trajectories(paths: Trajectories) -> Description:
         sides = np.linalg.norm(paths.box, axis=-1).reshape(-1, dim)[0]
         facts["box"] = " × ".join(f"{side:.6g}" if side else "open" for side in sides)
     checks = {
-        "No frame holds two particles, so nothing interacts. Give the other bodies' files too.": most
-        < 2,
-        "One frame without velocities or forces shows no motion.": frames < 2
-        and not set(held) - {"masses"},
+        "No frame holds two particles, so nothing interacts. Add the other bodies.": most < 2,
+        "One frame of positions shows no motion.": frames < 2 and not set(held) - {"masses"},
     }
     return Description(facts, [sentence for sentence, holds in checks.items() if holds])
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ..core import checks
-from ..core.errors import InputError
+from ..core.errors import InputError, Unsettled
 from ..parallel import Comm, together, world
 from .files import naming, parsing
 from .hints import Hints
@@ -108,7 +108,12 @@ def _table(frame: Any, hints: Hints) -> Any:
 
     if "u" not in hints.names and tracks.is_tracks(frame, hints):
         return tracks.from_table(frame, hints)
-    return _function("tabulated", "from_table")(frame, hints)
+    try:
+        return _function("tabulated", "from_table")(frame, hints)
+    except Unsettled:
+        if not tracks.is_body(frame, hints):
+            raise
+    return tracks.from_bodies({Path(frame.attrs.get("path", "body")).stem: frame}, hints)
 
 
 def _atoms(path: Path, hints: Hints) -> Any:

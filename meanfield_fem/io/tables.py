@@ -4,7 +4,7 @@ import codecs
 import gzip
 import re
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from io import BytesIO
 from itertools import islice
 from pathlib import Path
@@ -106,15 +106,16 @@ def _parse(text: bytes) -> pd.DataFrame:
         text = text.replace(b"\r", b"\n")
     head = list(islice(BytesIO(text), _MARGIN))
     layout = Layout.of([_decoded(line) for line in head])
-    body = text[sum(map(len, head[: layout.start])) : _end(text, layout)]
-    if b"#" in body:  # blanked, so that rows keep their numbers
-        body = re.sub(rb"(?m)^[ \t]*#(?![A-Z/0]+[!?,;\t]).*", b"", body)
+    start, end = sum(map(len, head[: layout.start])), _end(text, layout)
+    body = memoryview(text)[start:end]
+    if text.find(b"#", start, end) >= 0:  # blanked, so that rows keep their numbers
+        body = memoryview(re.sub(rb"(?m)^[ \t]*#(?![A-Z/0]+[!?,;\t]).*", b"", body))
     rows = [cells(_decoded(line), layout.separator) for line in head[layout.start :][:20]]
     width = max(len(layout.names), layout.width, *map(len, rows))
     try:
         frame = _cells(body, layout, width)
     except pd.errors.ParserError:  # some later row is longer
-        lines, mark = body.splitlines(), layout.separator
+        lines, mark = bytes(body).splitlines(), layout.separator
         width = max(len(x.split(None if mark == BLANKS else mark.encode())) for x in lines)
         require_memory(8 * width * len(lines), "This table", "Remove its overlong row.")
         frame = _cells(body, layout, width)
@@ -141,11 +142,25 @@ def _end(text: bytes, layout: Layout) -> int:
     return end
 
 
-def _cells(body: bytes, layout: Layout, width: int) -> pd.DataFrame:
+class _Rows:
+    """Bytes for pandas' parser, which would decode and encode again those of a BytesIO."""
+
+    def __init__(self, body: memoryview) -> None:
+        self.rest = body
+
+    def read(self, size: int) -> bytes:
+        part, self.rest = self.rest[:size], self.rest[size:]
+        return bytes(part)
+
+    def __iter__(self) -> Iterator[bytes]:
+        return iter(BytesIO(self.rest))
+
+
+def _cells(body: memoryview, layout: Layout, width: int) -> pd.DataFrame:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", pd.errors.DtypeWarning)  # `numbers` names the row
         return pd.read_csv(
-            BytesIO(body),
+            _Rows(body),
             sep=layout.separator,
             decimal=layout.decimal,
             names=range(width),

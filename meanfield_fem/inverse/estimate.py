@@ -78,7 +78,9 @@ class Curve:
         r = _distances(r)
         nearest, farthest = self.exploration.quantile([UNSEEN, 1 - UNSEEN])
         nearest *= self.exploration.support[0] > 0
-        sharp = self.deviation(r) <= np.maximum(np.abs(self(r)), self.norm) / 4
+        # In a gap between the distances seen, φ may be decades below its size elsewhere.
+        near = (self.exploration(r) > 0) | (r <= self.exploration.quantile(UNSEEN))
+        sharp = self.deviation(r) <= np.maximum(np.abs(self(r)), self.norm * near) / 4
         return sharp & (nearest <= r) & (r <= farthest)
 
     @cached_property

@@ -66,11 +66,11 @@ class Pieces(NamedTuple):
 
 
 class PairSums:
-    """F[t, i, :, column] = Σⱼ strengths[j] Bₖ(rᵢⱼ) wᵢⱼ, over particles j and their images.
+    """F[t, i, :, column] = Σⱼ Bₖ(rᵢⱼ) wᵢⱼ, over particles j and their images.
 
-    Columns run over (term, kind of j, spline k). wᵢⱼ is the unit vector from i to j in the first
-    term, and vⱼ − vᵢ in the second, which is there with `alignment`. A particle whose position has
-    a NaN is absent; one whose velocity has a NaN takes no part in the second term.
+    Columns run over (term, kind of j, spline k). wᵢⱼ is strengths[j] times the unit vector from i
+    to j in the first term, and vⱼ − vᵢ in the second, which is there with `alignment`. A particle
+    whose position has a NaN is absent; one whose velocity has takes no part in the second term.
 
     `counts[a, b, bin]` tallies, over all calls, the neighbours of kind b around particles of kind
     a, at distances between `edges`.
@@ -285,6 +285,6 @@ def _accumulate(
                 known &= np.isfinite(velocities[index(other), d] - velocities[index(one), d])
             for d in range(dim if known else 0):
                 lag = velocities[index(other), d] - velocities[index(one), d]
-                add_scaled(sums, here + d * columns + columns // 2, pull * lag, values)
+                add_scaled(sums, here + d * columns + columns // 2, lag, values)
                 if rows is None:
-                    add_scaled(sums, there + d * columns + columns // 2, back * lag, values)
+                    add_scaled(sums, there + d * columns + columns // 2, -lag, values)

@@ -54,7 +54,7 @@ def _grid(density: GridDensity) -> Description:
     for start in range(0, times.size, step := max(1, BLOCK // int(np.prod(shape)))):
         u = density.snapshots(start, start + step)
         missing += int(np.isnan(u).sum())
-        low, high = np.nanmin(u, initial=low), np.nanmax(u, initial=high)
+        low, high = float(np.nanmin(u, initial=low)), float(np.nanmax(u, initial=high))
         masses += rule.masses(np.nan_to_num(u)).tolist()
     if missing:
         about.facts["missing"] = f"{missing} samples, which count as 0 in the mass"
@@ -122,7 +122,10 @@ def _trajectories(paths: Trajectories) -> Description:
             low = np.fmin(low, np.nanmin(x, (0, 1, 2), initial=np.inf))
             high = np.fmax(high, np.nanmax(x, (0, 1, 2), initial=-np.inf))
             present = np.isfinite(x).all(axis=3)
-            fewest, most = min(fewest, present.sum(2).min()), max(most, present.sum(2).max())
+            fewest, most = (
+                int(present.sum(2).min(initial=fewest)),
+                int(present.sum(2).max(initial=most)),
+            )
             tracks += int(np.sum(present & ~np.concatenate([before, present[:, :-1]], axis=1)))
             before = present[:, -1:]
     number = f"{most}" if fewest == most else f"{fewest} to {most}"

@@ -136,6 +136,22 @@ def test_force_and_alignment_come_from_positions_alone(blur, bound):
     assert error(fit.curve(term="alignment"), aligning) < bound
 
 
+@pytest.mark.parametrize("coupling", ["gravitational", "inertial"])
+def test_masses_scale_the_force_and_not_the_alignment(coupling):
+    start, velocities = np.random.default_rng(0).normal(size=(2, 4, 10, 2))
+    model = {"order": 2, "coupling": coupling}
+    paths = mf.simulate(
+        swarm,
+        start,
+        np.linspace(0, 2, 101),
+        velocities=velocities,
+        masses=np.arange(1, 11) / 2,
+        alignment=lambda r: np.exp(-r),
+        **model,
+    )
+    assert error(mf.learn(paths, **model).curve(term="alignment"), lambda r: np.exp(-r)) < 0.01
+
+
 def test_masses_may_be_inertial():
     random, t = np.random.default_rng(0), np.linspace(0, 4, 101)
     masses = random.uniform(0.5, 3, 10)

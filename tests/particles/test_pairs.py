@@ -35,12 +35,12 @@ def direct_sums(splines, x, box=None, kinds=None, strengths=None, v=None):
     for t in range(frames):
         i, j, offsets = direct_pairs(x[t], box[t] if np.ndim(box) == 3 else box, splines.reach)
         r = np.linalg.norm(offsets, axis=1)
-        terms = [offsets / np.maximum(r, 1e-300)[:, None]]
+        terms = [strengths[j, None] * offsets / np.maximum(r, 1e-300)[:, None]]
         if v is not None:
             lag = v[t, j] - v[t, i]
             terms.append(np.where(np.isnan(lag).any(axis=1, keepdims=True), 0, lag))
         for term, w in enumerate(terms):
-            values = w[:, :, None] * (splines(r) * strengths[j, None])[:, None]
+            values = w[:, :, None] * splines(r)[:, None]
             np.add.at(sums[t, :, :, term].swapaxes(1, 2), (i, kinds[j]), values)
     return sums.reshape(frames, count, dim, -1)
 

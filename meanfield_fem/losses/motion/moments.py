@@ -140,6 +140,8 @@ class Pass:
         F = F.reshape(*x.shape, -1)
         present = np.isfinite(x).all(axis=3, keepdims=True)
         factor = np.ones((1, 1, 1, 1)) if self._responses is None else self._responses[:, None]
+        if mechanics.alignment and self._responses is not None and mechanics.order == 2:
+            F[..., F.shape[-1] // 2 :] /= self._responses[:, None, None]  # it ignores inertia
         if mechanics.normalization == "mean":
             factor = factor / present.sum(axis=2, keepdims=True).clip(1)
         if callable(mechanics.drift):

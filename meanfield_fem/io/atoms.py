@@ -230,7 +230,7 @@ def _xyz_frames(file: TextIO) -> Iterator[_Frame]:
                 columns[role] = held[0]
         info = {key.lower(): value for key, value in atoms.info.items()}
         time, step = (
-            value if isinstance(value, int | float | np.number) else None
+            float(value) if isinstance(value, int | float | np.number) else None
             for value in (info.get("time"), info.get("step", info.get("timestep")))
         )
         box = atoms.cell.array * atoms.pbc[:, None]

@@ -1,6 +1,6 @@
 """From rows that each place one individual at one time, to Trajectories."""
 
-import heapq
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -39,11 +39,11 @@ class Sightings:
             if np.isinf(values).any():
                 row = int(np.isinf(values).any(axis=1).argmax())
                 raise InputError(f"{self.place(row)} has infinite {name}. Remove that row.")
-        track, names = pd.factorize(self.ids, sort=True)
-        run, times, names = np.zeros_like(track), self.times, np.asarray(names)
+        track, names = _ranks(self.ids)
+        run, times = np.zeros(len(track), np.intp), self.times
         if self.runs is not None:
-            run = pd.factorize(self.runs, sort=True)[0]
-            track, pairs = pd.factorize(run * len(names) + track, sort=True)
+            run = _ranks(self.runs)[0]
+            track, pairs = _ranks(run * len(names) + track)
             names = names[pairs % len(names)]
             # The law does not change with time, so all runs may start together.
             starts = pd.Series(times).groupby(run).min().to_numpy()
@@ -65,15 +65,16 @@ class Sightings:
         slot = np.arange(len(names))
         if packed:
             slot = _slots(run[example], [species, masses], first, last)
-        shape = run.max() + 1, len(times), slot.max() + 1
+        shape = int(run[example].max()) + 1, len(times), int(slot.max()) + 1
         dim = self.fields["positions"].shape[1]
         require_memory(
-            np.prod(shape, dtype=float) * (8 * dim * len(self.fields) + 1),
+            math.prod(shape) * (8 * dim * len(self.fields) + 1),
             f"Holding {shape[0] * shape[2]:,} particles at {shape[1]:,} times",
             "Split the file by time, and pass the parts as experiments.",
         )
-        cell = np.ravel_multi_index((run, frame, slot[track]), shape)
-        self._require_distinct(cell, np.prod(shape))
+        cell = (run[example] * shape[1] * shape[2] + slot)[track]
+        cell += frame * shape[2]
+        self._require_distinct(cell, math.prod(shape))
         fields = {}
         for name, values in self.fields.items():
             fields[name] = np.full((*shape, dim), np.nan)
@@ -137,7 +138,7 @@ def stated_masses(hints: Hints, names: Any, species: Any, masses: Array | None) 
 
 def _frames(times: Array, track: Any) -> tuple[Any, Array]:
     """Return each row's frame, and the frames' times. Times that differ by rounding are one."""
-    frame, distinct = pd.factorize(times, sort=True)
+    frame, distinct = _ranks(times)
     steps = np.diff(np.unique(times[track == np.bincount(track).argmax()]))
     opens = np.diff(distinct, prepend=-np.inf) > (1e-2 * steps.min() if steps.size else 0)
     if opens.all():
@@ -166,19 +167,39 @@ def _slots(run: Any, traits: list[Any], first: Any, last: Any) -> Any:
     reuse = cells > max(ROOMY, 2 * np.sum(last - first + 1))
     if not reuse and not run.any():
         return np.arange(len(run))
-    kinds = zip(*(trait.tolist() for trait in traits if trait is not None), strict=True)
-    kind = list(kinds) or [()] * len(run)
-    # On one axis of time, a run's tracks have all ended before the next run starts.
+    kind = np.zeros_like(run)
+    for trait in traits:
+        if trait is not None:
+            kind = _ranks(kind * len(run) + _ranks(trait)[0])[0]
+    if not reuse:  # the k-th track of a kind is the same particle in every run
+        place = pd.Series(kind).groupby([run, kind]).cumcount().to_numpy()
+        return pd.factorize(kind * len(run) + place)[0]
+    # On one axis of time, the runs follow each other, and so do the kinds.
     length = last.max() + 2
-    starts = (run * length + first * reuse).tolist()
-    ends = (run * length + (last if reuse else length - 2)).tolist()
-    slot, count = np.zeros(len(run), int), 0
-    busy: dict[Any, list[tuple[int, int]]] = {each: [] for each in kind}
-    for k in np.argsort(starts, kind="stable").tolist():
-        heap = busy[kind[k]]
-        if heap and heap[0][0] + 1 < starts[k]:
-            slot[k] = heapq.heappop(heap)[1]
-        else:
-            slot[k], count = count, count + 1
-        heapq.heappush(heap, (ends[k], int(slot[k])))
-    return slot
+    offsets = (kind * (run.max() + 1) + run) * length
+    starts, ends = offsets + first, offsets + last
+    arriving, leaving = (np.argsort(times, kind="stable") for times in (starts, ends))
+    turn, kind = np.arange(len(run)), kind[arriving]
+    busy = turn + 1 - np.searchsorted(ends[leaving] + 1, starts[arriving])
+    opening = np.flatnonzero(np.diff(kind, prepend=-1))
+    # With n particles for a kind, each track follows the one that left n turns before its own.
+    before = turn - np.maximum.reduceat(busy, opening)[kind]
+    eldest = np.empty_like(turn)
+    eldest[arriving] = np.where(before >= opening[kind], leaving[before], arriving)
+    while (eldest != (older := eldest[eldest])).any():
+        eldest = older
+    return _ranks(eldest)[0]
+
+
+def _ranks(values: Any) -> tuple[Any, Any]:
+    """Return each value's index among the distinct ones, and those, sorted."""
+    if isinstance(values, np.ndarray) and values.dtype.kind in "if":
+        low, high = values.min(), values.max()
+        if float(high) - float(low) < 4 * len(values):  # whole numbers then need no hashing
+            whole = (shifted := values - low).astype(np.intp, copy=False)
+            if values.dtype.kind == "i" or np.array_equal(whole, shifted):
+                used = np.zeros(int(high - low) + 1, bool)
+                used[whole] = True
+                return whole if used.all() else (used.cumsum() - 1)[whole], used.nonzero()[0] + low
+    ranks, distinct = pd.factorize(values, sort=True)
+    return ranks, np.asarray(distinct)

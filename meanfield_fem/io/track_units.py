@@ -112,4 +112,4 @@ def _speed_ratio(x: Array, v: Array, times: Array, box: Array | None) -> tuple[f
         return 0.0, np.inf, 0.0
     turning = np.sum((after - before) ** 2) / (before @ before + after @ after)
     slack, best = 1.03 + 2 * turning, product / (said @ said)
-    return best / slack, seen @ seen / product * slack, best
+    return float(best / slack), float(seen @ seen / product * slack), float(best)

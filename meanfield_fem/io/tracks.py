@@ -21,8 +21,10 @@ from .variables import USUAL_NAMES
 
 __all__ = ["from_arrays", "from_bodies", "from_table", "holds_tracks", "is_body", "is_tracks"]
 
-_WHO = ("track", "particle", "trajectory", "traj", "pers", "person", "ped", "pedestrian", "agent")
-_WHO += ("individual", "animal", "fish", "bird", "body", "atom", "object", "cell")
+_WHO = (
+    *("track", "particle", "trajectory", "traj", "pers", "person", "ped", "pedestrian", "agent"),
+    *("individual", "animal", "fish", "bird", "body", "atom", "object", "cell"),
+)
 _JULIAN = ("jdtdb", "jdct", "jdut", "jd", "mjd", "juliandate")
 # In order of preference: TrackMate's ID is the spot's, and its TRACK_ID the individual's.
 NAMES = {
@@ -175,7 +177,7 @@ def _labels(frame: pd.DataFrame, name: str) -> Any:
         raise InputError(f"{row} has no value in the column {name}. Correct or remove that row.")
     if values.dtype.kind not in "iuf":
         codes, labels = pd.factorize(values.astype("str"))
-        labels = labels.str.strip()
+        labels = labels.str.strip().str.normalize("NFC")
         whole = labels.str.fullmatch(r"-?(0|[1-9]\d{0,17})")
         if not whole.all() and np.count_nonzero(~whole[codes]) == 1 < whole.sum():
             numbers(frame, name)  # one word among numbers is a slip, and is refused by its row

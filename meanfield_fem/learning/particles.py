@@ -93,6 +93,7 @@ def fit(request: Request, mechanics: Mechanics) -> Fit:
     trusted, verdict = judge(agreement, replace(estimate, curves=(worst,)))
     if len(estimate.curves) > 1:
         verdict = verdict.replace("determine φ", f"determine the least certain, {worst.name},", 1)
+        verdict = verdict.replace(",.", ".")
     setting = Particles.of(problem, found.keys, estimate.scalars, leftover.localisation)
     method = "likelihood" if stochastic else "least squares"
     return Fit(estimate, method, nu, trusted, verdict, leftover.share, setting)

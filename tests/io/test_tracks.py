@@ -106,6 +106,21 @@ def test_short_tracks_share_particles_and_give_the_same_kernel(monkeypatch, orde
     assert_allclose(one.b, other.b, rtol=1e-9, atol=1e-14)
 
 
+def test_shared_particles_keep_runs_species_and_an_empty_frame_apart(monkeypatch):
+    monkeypatch.setattr(sightings, "ROOMY", 0)
+    random = np.random.default_rng(1)
+    lengths = random.integers(1, 9, 400)
+    who = np.repeat(np.arange(400), lengths)
+    frames = random.integers(0, 60, 400)[who] + np.concatenate([*map(np.arange, lengths)])
+    rows = {"id": who, "frame": frames, "x": 1.0 * who, "run": who % 2, "species": who % 3}
+    paths = mf.read(pd.DataFrame(rows))
+    x = paths.positions[..., 0]
+    assert x.shape[2] < 50
+    assert_array_equal(np.sort(x[np.isfinite(x)]), who)
+    assert np.nanmax(np.abs(np.diff(x, axis=1))) == 0
+    assert np.nanmax(np.abs(x % 3 - paths.species)) == 0
+
+
 def test_tracks_that_cannot_fit_in_memory_are_refused(monkeypatch):
     monkeypatch.setattr(limits, "memory", lambda: 10**8)
     who = np.arange(9000)
@@ -138,7 +153,7 @@ def test_arrays_keep_their_nans_in_any_layout(tmp_path):
         paths = mf.read(tmp_path / name, interval=0.05)
         assert_array_equal(paths.positions[0], RAGGED)
         assert_allclose(paths.times, T)
-    assert paths.nu == 0.1
+    assert paths.nu == pytest.approx(0.1)
 
 
 def test_an_array_that_seems_transposed_needs_its_order(tmp_path):

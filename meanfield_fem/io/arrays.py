@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
+from zipfile import ZipFile
 
 import numpy as np
 
@@ -34,7 +35,7 @@ def read_npz(path: Path, hints: Hints, comm: Comm) -> Any:
         path.open("rb") as file,
         np.lib.npyio.NpzFile(file, allow_pickle=False) as archive,
     ):
-        size = sum(member.file_size for member in archive.zip.infolist())
+        size = sum(member.file_size for member in ZipFile(file).infolist())
         require_memory(2 * size, "This archive", _LAZY)
         variables, refusals = {}, []
         for name in archive:
@@ -110,7 +111,7 @@ def from_object(source: Any, hints: Hints) -> Any:
         return _data({str(name): np.asarray(values) for name, values in source.items()}, hints)
     if hasattr(source, "shape"):
         if isinstance(source, np.ma.MaskedArray):
-            source = source.astype(float).filled(np.nan)
+            source = np.ma.filled(source.astype(float), np.nan)
         return _data({"array": source}, hints)
     raise InputError(
         f"read got a {type(source).__name__}. Give it paths, DataFrames, xarray objects, "

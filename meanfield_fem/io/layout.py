@@ -11,8 +11,10 @@ from ..core.errors import InputError
 
 BLANKS = r"\s+"
 MISSING = ("", "nan", "NaN", "NAN", "-nan", "NA", "N/A", "n/a", "#N/A", "null", "NULL", "None")
-_NUMBER = r"[-+]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][-+]?\d+)?"
-_MARKS = ("#", "%")
+_NUMBER = r"[-+−]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][-+]?\d+)?"
+# A spreadsheet's #N/A or #DIV/0! starts no comment.
+COMMENT = r"[ \t]*(?:%|#(?!N/A|[A-Z/0]+[!?]))"
+_is_comment = re.compile(COMMENT).match
 is_number = re.compile(_NUMBER).fullmatch
 _is_several = re.compile(rf"{_NUMBER}(?:\s+{_NUMBER})+").fullmatch
 
@@ -36,7 +38,7 @@ class Layout:
     @classmethod
     def of(cls, lines: list[str]) -> "Layout":
         """Return the layout of the table that starts somewhere in `lines`."""
-        live = {i: line for i, line in enumerate(lines) if not line.lstrip().startswith(_MARKS)}
+        live = {i: line for i, line in enumerate(lines) if not _is_comment(line)}
         separator = _separator(list(live.values()))
         rows = {i: row for i, line in live.items() if (row := _trimmed(cells(line, separator)))}
         if not (counts := [count for row in rows.values() if (count := _numeric(row))]):
@@ -70,7 +72,7 @@ class Layout:
     def is_footer(self, line: str) -> bool:
         """Is this line, below the table, no row of it?"""
         row = cells(line, self.separator)
-        if line.lstrip().startswith(_MARKS):
+        if _is_comment(line):
             return True
         return not _numeric(row) or _textual(row) > _numeric(row) + self.words
 
@@ -111,7 +113,7 @@ def _header(
     # Of equals, the first plain line wins, as units follow names; of comments, the last does.
     options = [(i, row, (1, -sum(" " in cell for cell in row), -i)) for i, row in above.items()]
     for i, line in enumerate(lines):
-        if line.lstrip().startswith(_MARKS):
+        if _is_comment(line):
             for mark in BLANKS, separator:
                 row = _trimmed(cells(line.lstrip("#% \t").rpartition(": ")[2], mark))
                 split = mark != BLANKS or not any(cell.endswith((",", ";")) for cell in row)
@@ -129,9 +131,9 @@ def _is_wide(rows: dict[int, list[str]], start: int, data: list[int]) -> bool:
     header, below = rows[start], [rows[i] for i in data if i > start][:3]
     indent = min(next(k for k, cell in enumerate(rows[i]) if cell) for i in data)
     others = [k for k in range(indent, len(header)) if not is_number(header[k])]
-    if len(others) != 1 or not below or (header[k := others[0]] in MISSING and k > indent):
+    if not others or (header[k := others[0]] in MISSING and k > indent):
         return False
-    return all(k < len(row) and is_number(row[k]) for row in below)
+    return any(k < len(row) and is_number(row[k]) for row in below)
 
 
 def _trimmed(row: list[str]) -> list[str]:

@@ -79,5 +79,5 @@ class LazyArray:
             part = np.asarray(self.source[tuple(index)])
         part = part.transpose([sorted(self.axes).index(a) for a in self.axes])
         if self.flipped:
-            part = np.flip(part, [k for k, a in enumerate(self.axes) if a in self.flipped])
+            part = np.flip(part, tuple(k for k, a in enumerate(self.axes) if a in self.flipped))
         return part if self.scale == 1 else part * self.scale

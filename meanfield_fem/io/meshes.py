@@ -8,6 +8,7 @@ import basix
 import dolfinx
 import h5py
 import numpy as np
+from dolfinx.cpp.io import perm_vtk
 
 from ..core import checks
 from ..core.errors import InputError
@@ -52,7 +53,7 @@ def stored(series: Series, hints: Hints) -> h5py.File:
     found = f"{len(series.u)} snapshots on {len(series.cells):,} cells ({series.shape})."
     times = snapshot_times(series.times, len(series.u), hints, found)
     kind = dolfinx.mesh.to_type(series.shape)
-    cells = series.cells[:, dolfinx.cpp.io.perm_vtk(kind, series.cells.shape[1])]
+    cells = series.cells[:, perm_vtk(kind, series.cells.shape[1])]
     if cells.min() < 0 or cells.max() >= len(series.x) or series.u.shape[1] != len(series.x):
         raise InputError("its cells, nodes and values do not fit together. Save it again.")
     x, cells, u = _merged(checks.finite("x", series.x), cells, checks.finite("u", series.u))

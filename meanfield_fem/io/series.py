@@ -120,8 +120,8 @@ def _xdmf(path: Path, hints: Hints) -> Series:
             if scalar and field.get("Center", "Node") in ("Node", "Other"):
                 fields.setdefault(field.attrib["Name"], []).append((grid, field))
     if len(fields) > 1 and all(len(steps) == 1 for steps in fields.values()):
-        clocks = {clock.get("Value") for clock in root.iter("Time")}
-        if len(clocks) == len(fields):  # legacy FEniCS numbers each unnamed Function anew
+        moments = {clock.get("Value") for clock in root.iter("Time")}
+        if len(moments) == len(fields):  # legacy FEniCS numbers each unnamed Function anew
             fields = {"u": [steps[0] for steps in fields.values()]}
     steps = fields[_field(list(fields), hints)]
     with ExitStack() as stack:
@@ -166,7 +166,8 @@ def _vtu(paths: list[Path], hints: Hints) -> tuple[_Snapshot, float | None]:
     """Return the snapshot whose pieces are in these files, and its time if they state it."""
     from vtkmodules.util.numpy_support import vtk_to_numpy
 
-    kinds, xs, cells, us, time = set(), [], [], [], None
+    kinds, cells, us, time = set(), [], [], None
+    xs: list[Any] = []
     for grid in (grid for path in paths for grid in _pieces(path) if grid.GetNumberOfCells()):
         kinds |= set(vtk_to_numpy(grid.GetDistinctCellTypesArray()).tolist())
         shape, data = _shape(kinds), grid.GetPointData()
@@ -185,7 +186,7 @@ def _vtu(paths: list[Path], hints: Hints) -> tuple[_Snapshot, float | None]:
 
 
 def _pieces(path: Path) -> list[Any]:
-    from vtkmodules.vtkCommonCore import vtkLogger
+    from vtkmodules.vtkCommonCore import vtkCommand, vtkLogger
     from vtkmodules.vtkIOXML import vtkXMLUnstructuredGridReader
 
     with parsing(path, "a VTU file"):
@@ -196,7 +197,7 @@ def _pieces(path: Path) -> list[Any]:
         reader, errors = vtkXMLUnstructuredGridReader(), []
         vtkLogger.SetStderrVerbosity(vtkLogger.VERBOSITY_OFF)
         for source in reader, reader.GetExecutive():
-            source.AddObserver("ErrorEvent", lambda *_: errors.append(True))
+            source.AddObserver(vtkCommand.ErrorEvent, lambda *_: errors.append(True))
         reader.SetFileName(str(path))
         reader.Update()
         if errors:

@@ -17,7 +17,7 @@ from ..core.limits import require_memory
 from ..core.types import Array
 from .files import PathLike, parsing
 from .hints import Hints, named, usual
-from .layout import BLANKS, MISSING, Layout, cells
+from .layout import BLANKS, COMMENT, MISSING, Layout, cells
 
 WORKBOOKS = (".xlsx", ".xlsm")
 _MARGIN = 300  # lines at either end in which titles and footers are looked for
@@ -109,7 +109,7 @@ def _parse(text: bytes) -> pd.DataFrame:
     start, end = sum(map(len, head[: layout.start])), _end(text, layout)
     body = memoryview(text)[start:end]
     if text.find(b"#", start, end) >= 0:  # blanked, so that rows keep their numbers
-        body = memoryview(re.sub(rb"(?m)^[ \t]*#(?![A-Z/0]+[!?,;\t]).*", b"", body))
+        body = memoryview(re.sub(f"(?m)^{COMMENT}.*".encode(), b"", body))
     rows = [cells(_decoded(line), layout.separator) for line in head[layout.start :][:20]]
     width = max(len(layout.names), layout.width, *map(len, rows))
     try:

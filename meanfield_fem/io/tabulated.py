@@ -1,6 +1,7 @@
 """Densities in tables: long, with a row for each sample, or wide, with a row for each t or x."""
 
 import re
+from collections import Counter
 from dataclasses import replace
 from math import prod
 from typing import Any
@@ -25,7 +26,7 @@ _NAMES = USUAL_NAMES | {
     "z": (*USUAL_NAMES["z"], "positionz", "zposition"),
 }
 _REPLICATES = ("replicate", "rep")
-_HEADING = re.compile(r"([^\d+-]*?)([-+]?(?:\d+[.,]?\d*|\.\d+)(?:[eE][-+]?\d+)?)\D*")
+_HEADING = re.compile(r"([^\d+-]*?)([-+]?(?:\d+[.,]?\d*|\.\d+)(?:[eE][-+]?\d+)?)[^\d-]*")
 
 
 def from_table(frame: pd.DataFrame, hints: Hints) -> Any:
@@ -37,7 +38,8 @@ def from_table(frame: pd.DataFrame, hints: Hints) -> Any:
     if hints.names.get("frame"):
         columns["t"] = column(frame, "frame", (), hints)
     values = _value_columns(frame, hints)
-    if "u" not in hints.names and (wide := _wide(frame, columns, hints)) is not None:
+    long = "u" in hints.names or (values and columns["t"] and columns["x"])
+    if not long and (wide := _wide(frame, columns, hints)) is not None:
         return wide
     for role, name in {"u": values or None, "t": columns["t"], "x": columns["x"]}.items():
         if name is None:
@@ -59,9 +61,9 @@ def _groups(frame: pd.DataFrame, name: str | None) -> list[pd.DataFrame]:
 def _value_columns(frame: pd.DataFrame, hints: Hints) -> list[str]:
     """Return the density's column, or those of its replicates, such as Dens1 and Dens2."""
     if (wanted := hints.names.get("u")) is not None:
-        if isinstance(wanted, str):
-            wanted = [wanted] if wanted in frame.columns else wanted.split(",")
-        return [named(name, list(frame.columns), "u", contents(frame)) for name in wanted]
+        several = isinstance(wanted, str) and wanted not in frame.columns
+        listed = wanted.split(",") if several else np.atleast_1d(wanted).tolist()
+        return [named(name, list(frame.columns), "u", contents(frame)) for name in listed]
     stems = ("count", "counts", "numcells", "cells", "n") if hints.counts else ()
     for names in stems, _NAMES["u"]:
         if (name := column(frame, "u", names, hints)) is not None:
@@ -157,12 +159,22 @@ def _wide(frame: pd.DataFrame, columns: dict[str, str | None], hints: Hints) -> 
     if label is None and not bare:
         label = next((c for c in frame.columns if not _HEADING.fullmatch(c)), frame.columns[0])
     names = [name for name in frame.columns if name != label]
-    headings = [match for name in names if (match := _HEADING.fullmatch(name))]
-    if len(rows) > 1 or len(headings) < max(2, len(names)) or len({h[1] for h in headings}) > 1:
+    headings = [match for name in names if (match := _HEADING.fullmatch(name.replace("−", "-")))]
+    if len(rows) > 1 or len(headings) <= max(1, len(names) / 2):
         return None
+    prefix = Counter(heading[1] for heading in headings).most_common(1)[0][0]
+    fitting = {heading.string for heading in headings if heading[1] == prefix}
+    if odd := [name for name in names if name.replace("−", "-") not in fitting]:
+        if len(fitting) < 4:
+            return None
+        raise Unsettled(
+            f"the heading {odd[0]!r} is not a position or a time, as the others are. Correct it, "
+            "or remove that column.",
+            contents(frame),
+        )
     if bare and len(names) < 4 and not hints.order:
         return None
-    prefix, found = headings[0][1], contents(frame)
+    found = contents(frame)
     across = {"t": "x", "time": "x", "x": "t"}.get(plain(prefix))
     down = checks.choice("order", hints.order.lower(), ("tx", "xt"))[0] if hints.order else None
     if (down := down or (rows[0] if rows else across)) is None:

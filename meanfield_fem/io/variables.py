@@ -78,8 +78,10 @@ def find(role: str, variables: Mapping[str, Any], hints: Hints) -> Array | None:
         names = [named(hints.names[role], variables, role, contents(variables))]
     else:
         names = [name for name in _likely(role, variables) if name not in hints.names.values()]
-    first, *others = [_as_role(role, name, variables[name]) for name in names] or [None]
-    if not all(np.array_equal(np.asarray(first), np.asarray(other)) for other in others):
+    if not names:
+        return None
+    first, *others = [_as_role(role, name, variables[name]) for name in names]
+    if not all(np.array_equal(first, other) for other in others):
         raise _rivals(names, role, contents(variables))
     return first
 

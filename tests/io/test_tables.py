@@ -77,6 +77,8 @@ def test_workbooks_and_frames_give_the_same_density(tmp_path, table):
         (CLEAN + BODY[:28], "row 50 repeats the t and x of row 2"),
         (CLEAN.replace(f"{U[4, 0]:.6f}", "0,5"), "row 34 has more cells"),
         (CLEAN.replace(".", ","), "both columns and decimals"),
+        (CLEAN.replace("\n1.000000", "\n#VALUE!", 1), "row 18 has '#VALUE!' in the column t"),
+        (WIDE.to_csv().replace("\n0.0", "\nearly"), "row 2 has 'early' in the column t"),
         ("", "no rows of numbers"),
     ],
     ids=lambda text: ascii(text[-24:]),

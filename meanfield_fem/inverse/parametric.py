@@ -129,11 +129,13 @@ class Parametric:
         from scipy.optimize import least_squares
 
         scale = np.linalg.norm(y) or 1.0
+        # A feeble tether keeps a parameter that the data cannot see from following round-off.
+        tether = np.diag(1e-7 / np.where(start, np.abs(start), 1))
         with np.errstate(all="ignore"):  # a trial that is not finite only shortens the step
             result = least_squares(
-                lambda theta: (G @ self(r, theta) - y) / scale,
+                lambda theta: np.r_[(G @ self(r, theta) - y) / scale, tether @ (theta - start)],
                 start,
-                lambda theta: G @ self._slopes(r, theta) / scale,
+                lambda theta: np.vstack([G @ self._slopes(r, theta) / scale, tether]),
                 (self.lower, self.upper),
                 x_scale="jac",
                 ftol=1e-10,

@@ -66,7 +66,11 @@ class Direct:
         level = max(residual.noise_level for residual in residuals)
         agreement = self._agreement(worst, level)
         nu = viscosities[0] if "nu" in estimate.scalars else request.nu
-        verdict = judge(agreement, estimate, negligible(self.series[0], viscosities[0], estimate))
+        moving = any(series.change() > 1e-6 for series in self.series)
+        if not moving and "nu" in estimate.scalars:
+            agreement = Agreement(True, "the snapshots are one steady state")
+        small = negligible(self.series[0], viscosities[0], estimate)
+        verdict = judge(agreement, estimate, small, moving)
         kept = tuple(
             Balance.of(WEAK, "change of mass", r.times[:, None], *r.sides)
             for r in residuals[:MOST_EXPERIMENTS]

@@ -57,7 +57,9 @@ def fit(request: Request, mechanics: Mechanics) -> Fit:
     aligned = bool(problem.mechanics.alignment)
     if aligned and mechanics.alignment is None:
         plain = problem.assemble(found.equations.basis, alignment=False)
-        if not _aligns(found, plain):
+        # Noise in differenced velocities passes for alignment, so there it has to be asked for.
+        unsure = any(rates.rough and rates.derivative == 2 for rates in problem.rates)
+        if unsure or not _aligns(found, plain):
             found, aligned = plain, False
     basis = request.choose_basis(found.equations.basis, found.equations.exploration)
     if basis is not found.equations.basis:

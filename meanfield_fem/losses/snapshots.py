@@ -98,6 +98,16 @@ class Series:
             for half in slice(len(indices) // 2), slice(len(indices) // 2, None):
                 yield from self._split(indices[half], snapshots[half], most)
 
+    def change(self) -> float:
+        """Return how far the middle and last snapshots are from the first, relative to it."""
+        with parallel.together(self.comm):
+            picks = 0, self.times.size // 2, self.times.size - 1
+            some = np.concatenate([self.sampling.snapshots(k, k + 1) for k in picks])
+        u = self.sampling.values(some)
+        return float(
+            np.sqrt(self.integral((u - u[0]) ** 2).max() / (self.integral(u[0] ** 2) + 1e-300))
+        )
+
     def integral(self, values: Array) -> Array:
         """Return ∫ values[..., point] dx, over the points of all ranks."""
         return parallel.total(values @ self.sampling.weights, self.sampling.comm)

@@ -52,7 +52,7 @@ def test_clean_data_give_half_the_published_errors(data_dir, file, name, every, 
 @pytest.mark.parametrize(
     ("spoil", "nu", "words"),
     [
-        (lambda u: u[[-1] * 21], None, "ν"),
+        (lambda u: u[[-1] * 21], None, "ν and φ together"),
         (lambda u: noisy(u[np.random.default_rng(1).permutation(21)]), 0.2, "not reproduce"),
         (lambda u: np.random.default_rng(2).normal(size=u.shape), 0.2, "noise"),
         (lambda u: np.random.default_rng(3).random(u.shape), 0.2, "noise"),

@@ -130,7 +130,9 @@ def test_force_and_alignment_come_from_positions_alone(blur, bound):
     start = random.normal(size=(2, 4, 15, 2))
     x = flowing(lambda y: [y[1], pull(swarm, y[0]) + pull(aligning, y[0], y[1])], start, t)[:, 0]
     fit = mf.learn(
-        mf.Trajectories((x + blur * random.normal(size=x.shape)).swapaxes(0, 1), t), order=2
+        mf.Trajectories((x + blur * random.normal(size=x.shape)).swapaxes(0, 1), t),
+        order=2,
+        alignment=True if blur else None,
     )
     assert error(fit.curve(), swarm) < bound
     assert error(fit.curve(term="alignment"), aligning) < bound

@@ -19,6 +19,7 @@ _HOMES = {
     "NormalEquations": "core.equations",
     "Replicates": "core.grid",
     "Parametric": "inverse.parametric",
+    "Samples": "core.samples",
     "SolverError": "core.errors",
     "Trajectories": "core.trajectories",
     "assemble": "learning",

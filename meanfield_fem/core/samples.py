@@ -1,0 +1,91 @@
+"""Clouds of unlabelled points."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from . import checks
+from .errors import InputError
+from .types import Array
+
+FEWEST = 4  # points in a snapshot
+
+
+@dataclass(frozen=True, init=False, eq=False, repr=False)
+class Samples:
+    """positions[time][sample, dim] at increasing `times`, in any order within a snapshot.
+
+    Snapshots may differ in size, and in one dimension may be vectors. A row of NaNs is padding,
+    and is dropped. They show the same particles each time, and all of them, unless they are
+    `independent`: fresh draws from a large population. `nu` is the diffusivity, if it is known.
+    """
+
+    positions: tuple[Array, ...]
+    times: Array
+    independent: bool
+    nu: float | None
+
+    def __init__(
+        self, positions: Any, times: ArrayLike, independent: bool = False, nu: float | None = None
+    ) -> None:
+        times = checks.increasing("times", times, 2)
+        try:
+            clouds = tuple(_cloud(f"positions[{k}]", x) for k, x in enumerate(positions))
+        except TypeError:
+            raise InputError("positions must list an array [sample, dim] for each time.") from None
+        if len(clouds) != times.size:
+            raise InputError(
+                f"There are {len(clouds)} snapshots, but {times.size} times. Order the positions "
+                "as positions[time][sample, dim]."
+            )
+        for k, x in enumerate(clouds):
+            if x.shape[1] != clouds[0].shape[1]:
+                raise InputError(
+                    f"positions[{k}] has {x.shape[1]} dimensions, but positions[0] has "
+                    f"{clouds[0].shape[1]}. Order each snapshot as [sample, dim]."
+                )
+        if not isinstance(independent, bool | np.bool_):
+            raise InputError(f"independent must be True or False, but is {independent!r}.")
+        vars(self).update(
+            positions=clouds,
+            times=times,
+            independent=bool(independent),
+            nu=None if nu is None else checks.number("nu", nu),
+        )
+
+    @property
+    def dim(self) -> int:
+        return self.positions[0].shape[1]
+
+    @property
+    def sizes(self) -> np.ndarray:
+        """The number of points in each snapshot."""
+        return np.array([len(x) for x in self.positions])
+
+    def __repr__(self) -> str:
+        least, most = self.sizes.min(), self.sizes.max()
+        count = f"{least} to {most}" if least < most else str(most)
+        kind = "independent draws" if self.independent else "unlabelled particles"
+        return (
+            f"Samples({count} {kind} in {self.dim}D, {self.times.size} snapshots from "
+            f"t = {self.times[0]:g} to {self.times[-1]:g})"
+        )
+
+
+def _cloud(name: str, values: Any) -> Array:
+    if isinstance(values, np.ma.MaskedArray):
+        values = np.ma.filled(values.astype(float), np.nan)
+    x = checks.real_array(name, values)
+    if x.ndim not in (1, 2) or 0 in x.shape[1:]:
+        raise InputError(f"{name} must be ordered [sample, dim], but has shape {x.shape}.")
+    x = x[:, None] if x.ndim == 1 else x
+    if (padding := np.isnan(x).all(axis=1)).any():
+        x = checks.finite(name, np.where(padding[:, None], 0, x))[~padding]
+    if len(x) < FEWEST:
+        raise InputError(
+            f"{name} has {len(x)} points, but a snapshot needs at least {FEWEST}. Drop that time, "
+            "or check that the order is [sample, dim]."
+        )
+    return checks.finite(name, x)

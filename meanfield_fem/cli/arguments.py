@@ -33,14 +33,8 @@ def parser() -> ArgumentParser:
     simulate.add_argument("case", type=Path, metavar="CASE.toml", help="the case file")
     _add_output(simulate)
 
-    learn = command("learn", "learn the kernel from snapshots of a density, or from trajectories")
+    learn = command("learn", "learn the kernel from densities, trajectories or samples")
     _add_data(learn)
-    learn.add_argument(
-        "--case",
-        type=Path,
-        metavar="CASE.toml",
-        help="masses, fixed bodies and options; one that names its data may be given as DATA",
-    )
     learn.add_argument(
         "--method",
         metavar="M",
@@ -70,6 +64,12 @@ def _add_data(command: ArgumentParser) -> None:
         metavar="DATA",
         help="tables, arrays, images, series on meshes or atom dumps",
     )
+    command.add_argument(
+        "--case",
+        type=Path,
+        metavar="CASE.toml",
+        help="masses, fixed bodies and options; one that names its data may be given as DATA",
+    )
     hints = command.add_argument_group("what a file does not say")
     hints.add_argument(
         "--name",
@@ -97,6 +97,12 @@ def _add_data(command: ArgumentParser) -> None:
     )
     hints.add_argument("--counts", action="store_true", help="the values are counts in bins")
     hints.add_argument("--masked", action="store_true", help="gaps and NaNs are missing samples")
+    hints.add_argument("--samples", action="store_true", help="the points carry no identities")
+    hints.add_argument(
+        "--independent",
+        action="store_true",
+        help="they are fresh draws at each time (default: only if their number changes)",
+    )
     hints.add_argument("--sheet", metavar="NAME", help="the sheet of a workbook")
 
 

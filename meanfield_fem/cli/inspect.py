@@ -4,23 +4,27 @@ from argparse import Namespace
 from pathlib import Path
 
 from ..core.errors import Unsettled
-from ..parallel import Comm
+from ..io.files import naming
+from ..io.learn_case import LearnCase
+from ..parallel import Comm, together
 from ..report.description import Description, describe
+from .case import with_case
 from .data import read_data
 
 
 def run(arguments: Namespace, comm: Comm) -> None:
     """Describe the files as `learn` would read them: together, where they make one experiment."""
+    arguments, case = with_case(arguments, comm)
     meshes = [path for path in arguments.data if path.suffix.lower() == ".msh"]
     others = [path for path in arguments.data if path not in meshes]
     for paths in [[path] for path in meshes] + [others] * bool(others):
-        for named, description in _described(paths, arguments, comm):
+        for named, description in _described(paths, arguments, case, comm):
             if comm.rank == 0:
                 print(f"{', '.join(map(str, named))}\n{description}")
 
 
 def _described(
-    paths: list[Path], arguments: Namespace, comm: Comm
+    paths: list[Path], arguments: Namespace, case: LearnCase, comm: Comm
 ) -> list[tuple[list[Path], Description]]:
     try:
         if paths[0].suffix.lower() == ".msh":
@@ -30,9 +34,16 @@ def _described(
         data = read_data(arguments, comm, paths)
     except Unsettled as error:
         if len(paths) > 1:
-            return [each for path in paths for each in _described([path], arguments, comm)]
+            return [each for path in paths for each in _described([path], arguments, case, comm)]
         found = error.found.replace("\n", "\n" + 13 * " ")
         return [(paths, Description({"holds": found}, [str(error)]))]
-    if isinstance(data, list):
+    with naming(arguments.case), together(comm):
+        data = case.completed(data)[0]
+    if not isinstance(data, list):
+        return [(paths, describe(data))]
+    if len(data) == len(paths):
         return [([path], describe(each)) for path, each in zip(paths, data, strict=True)]
-    return [(paths, describe(data))]
+    described = [(paths, describe(each)) for each in data]
+    for k, (_, about) in enumerate(described, 1):
+        about.facts = {"experiment": f"{k} of {len(data)}"} | about.facts
+    return described

@@ -3,10 +3,12 @@
 from argparse import Namespace
 from typing import Any
 
+from ..core.samples import Samples
 from ..fit.results import REPORT, result_folder, write
 from ..io.files import naming
 from ..learning import learn
 from ..parallel import Comm, together
+from ..report.description import SAME_PARTICLES
 from .case import with_case
 from .data import read_data
 from .progress import showing_progress
@@ -20,6 +22,8 @@ def run(arguments: Namespace, comm: Comm) -> None:
     data = read_data(arguments, comm)
     with naming(arguments.case), together(comm):
         data, terms = case.completed(data)
+    experiments = data if isinstance(data, list) else [data]
+    assumed = any(isinstance(each, Samples) and not each.independent for each in experiments)
     with showing_progress(comm, arguments.quiet) as progress:
         terms |= _options(arguments)
         fit = learn(data, arguments.nu, arguments.method, comm=comm, progress=progress, **terms)
@@ -32,7 +36,8 @@ def run(arguments: Namespace, comm: Comm) -> None:
         given["case_contents"] = case.model_dump(exclude_defaults=True)
     names = write(fit, folder, data, arguments.data, given)
     if comm.rank == 0:
-        print(f"{fit}\nWrote {len(names)} files. Open {folder.path / REPORT}")
+        note = f"\nThe samples are taken to be {SAME_PARTICLES}." * assumed
+        print(f"{fit}{note}\nWrote {len(names)} files. Open {folder.path / REPORT}")
 
 
 def _options(arguments: Namespace) -> dict[str, Any]:

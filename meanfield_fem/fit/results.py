@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from .. import parallel
+from ..core.samples import Samples
 from ..core.trajectories import Trajectories
 from ..io.files import PathLike
 from ..io.folder import ResultFolder
@@ -149,15 +150,22 @@ def _dispensable(what: str, left_out: list[str]) -> Iterator[None]:
 def _comparisons(fit: "Fit", experiments: Sequence[Any], left_out: list[str]) -> list[Comparison]:
     if len(experiments) > MOST_EXPERIMENTS:
         left_out.append(f"Only the first {MOST_EXPERIMENTS} experiments are compared.")
+    found: list[Comparison] = []
+    if experiments and isinstance(experiments[0], Samples):
+        from . import distances
+
+        for k, samples in enumerate(experiments[:MOST_EXPERIMENTS], 1):
+            with _dispensable(f"The comparison with experiment {k}", left_out):
+                found.append(distances.compare(fit.kernel, fit.nu or 0, samples, parallel.SELF))
+        return found
     if not isinstance(setting := fit.setting, Particles):
         return list(fit.comparisons)
     from .rates import compare
 
-    found: list[Comparison] = []
     if setting.drift is True:
         left_out.append("No rates are compared, since a reloaded fit does not hold your drift.")
     elif not experiments or not isinstance(experiments[0], Trajectories):
-        left_out.append("No rates are compared. Pass the trajectories to fit.write as data.")
+        left_out.append("No rates are compared. Pass the observations to fit.write as data.")
     else:
         for k, paths in enumerate(experiments[:MOST_EXPERIMENTS], 1):
             with _dispensable(f"The comparison with experiment {k}", left_out):

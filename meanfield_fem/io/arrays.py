@@ -71,7 +71,7 @@ def read_hdf5(path: Path, hints: Hints, comm: Comm) -> Any:
     import h5py
 
     from .archive import FORMAT
-    from .densities import read_archive
+    from .archived import read_archive
 
     with together(comm), parsing(path, "an HDF5 file"), h5py.File(path, locking=False) as file:
         own, meshed = str(file.attrs.get("format")) == FORMAT, "Mesh" in file
@@ -120,11 +120,20 @@ def from_object(source: Any, hints: Hints) -> Any:
 
 
 def _data(variables: Mapping[str, Any], hints: Hints) -> Any:
-    from . import tracks
+    return grid_density(variables, hints) if (data := _points(variables, hints)) is None else data
 
-    if "u" not in hints.names and tracks.holds_tracks(variables, hints):
-        return tracks.from_arrays(variables, hints)
-    return grid_density(variables, hints)
+
+def _points(variables: Mapping[str, Any], hints: Hints) -> Any:
+    """Return the samples or the trajectories in `variables`, or None."""
+    from . import cloud_arrays, track_arrays
+
+    if "u" in hints.names:
+        return None
+    if cloud_arrays.holds_samples(variables, hints):
+        return cloud_arrays.from_arrays(variables, hints)
+    if track_arrays.holds_tracks(variables, hints):
+        return track_arrays.from_arrays(variables, hints)
+    return None
 
 
 def _foreign(path: Path, hints: Hints, column_major: bool = False) -> Any:
@@ -148,16 +157,14 @@ def _foreign(path: Path, hints: Hints, column_major: bool = False) -> Any:
 
 def _labelled(dataset: Any, hints: Hints, path: Any) -> Any:
     """Return the data in an xarray Dataset, where axes have names."""
-    from . import tracks
-
     variables = _viscosity(dataset.attrs)
     for name, variable in dataset.variables.items():
         if variable.dtype.kind in "mM":
             origin = variable.values.flat[0] if variable.dtype.kind == "M" else 0
             variable = (variable.values - origin) / np.timedelta64(1, "s")
         variables[str(name)] = LazyArray.of(variable, path)
-    if "u" not in hints.names and tracks.holds_tracks(variables, hints):
-        return tracks.from_arrays(variables, hints)
+    if (points := _points(variables, hints)) is not None:
+        return points
     name, found = density_name(variables, hints), contents(variables)
     variables = _viscosity(dataset[name].attrs) | variables
     dims = [str(dim) for dim, size in dataset[name].sizes.items() if size != 1]

@@ -83,9 +83,10 @@ def _joined(frames: list[_Frame], hints: Hints, ordered: bool) -> Trajectories:
         for name in list(frames[0].columns)
     }
     if "id" not in columns:
-        if "forces" not in columns and not (ordered and len(set(sizes)) == 1):
+        if not ("forces" in columns or hints.unlabelled or (ordered and len(set(sizes)) == 1)):
             raise Unsettled(
-                "its atoms have no ids, so they cannot be followed. Write the id column too.",
+                "its atoms have no ids, so they cannot be followed. Write the id column too, "
+                "or give --samples.",
                 f"{len(frames):,} frames of up to {max(sizes):,} atoms",
             )
         kinds = pd.factorize(columns.get("species", np.zeros_like(which)), sort=True)[0]

@@ -1,21 +1,16 @@
 """Densities in the package's own HDF5 container."""
 
-from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import h5py
 import numpy as np
 
-from ..core.errors import InputError
 from ..core.grid import GridDensity
-from ..core.trajectories import Trajectories
-from ..parallel import Comm, on_root, together
-from .archive import DESCRIPTION, creating, open_archive, restore, store
-from .files import PathLike, parsing
-from .hints import Hints
+from ..parallel import Comm, on_root
+from .archive import creating, restore, store
+from .files import PathLike
 from .stored import CHUNK, StoredArray
-from .trajectories import TRAJECTORIES, read_trajectories
 
 if TYPE_CHECKING:
     from ..fem.density import MeshDensity
@@ -49,31 +44,7 @@ def write_mesh(path: PathLike, density: "MeshDensity", comm: Comm) -> None:
         write_density(file, density)
 
 
-def read_archive(
-    path: Path, hints: Hints, comm: Comm
-) -> "GridDensity | MeshDensity | Trajectories":
-    """Read stored data, whatever number of ranks wrote them. Collective."""
-    with ExitStack() as stack:
-        with together(comm), parsing(path, DESCRIPTION):
-            file = stack.enter_context(open_archive(path, [GRID, MESH, TRAJECTORIES]))
-            if needless := [name for name in hints.given() if name != "nu"]:
-                raise InputError(f"describes itself. Leave out: {', '.join(needless)}.")
-            lazy: GridDensity | Trajectories | None = None
-            if file.attrs["kind"] == TRAJECTORIES:
-                lazy = read_trajectories(file, path)
-            elif file.attrs["kind"] == GRID:
-                facts = {name: restore(file[name]) for name in ("axes", *_FACTS)}
-                lazy = GridDensity(StoredArray(file["u"], path), **facts)
-        if lazy is not None:
-            stack.pop_all()  # the file closes with the last reference to its arrays
-            return _with_nu(lazy, hints)
-        from ..fem.storage import read_density
-
-        with parsing(path, DESCRIPTION):
-            return _with_nu(read_density(file, comm), hints)
-
-
-def _with_nu[T](data: T, hints: Hints) -> T:
-    if hints.nu is not None:
-        vars(data)["nu"] = hints.nu
-    return data
+def read_grid(file: h5py.File, path: Path) -> GridDensity:
+    """Return the grid density in an open file, where its snapshots stay."""
+    facts = {name: restore(file[name]) for name in ("axes", *_FACTS)}
+    return GridDensity(StoredArray(file["u"], path), **facts)

@@ -40,6 +40,10 @@ class Hints:
     """The times of the snapshots, where the data state none."""
     sheet: str | None = None
     """The sheet of a workbook."""
+    samples: bool = False
+    """Whether the points carry no identities, even if they look like trajectories."""
+    independent: bool = False
+    """Whether they are, moreover, fresh draws from a large population at each time."""
 
     def __post_init__(self) -> None:
         for role in self.names:
@@ -49,6 +53,11 @@ class Hints:
                 vars(self)[name] = checks.number(name, value, positive=name != "nu")
         if self.times is not None and self.interval is not None:
             raise InputError("Give times or interval, not both.")
+
+    @property
+    def unlabelled(self) -> bool:
+        """Were the data said to be samples?"""
+        return self.samples or self.independent
 
     def given(self) -> list[str]:
         """Return the names of the hints that were given."""

@@ -32,7 +32,7 @@ def read_frames(paths: list[Path], hints: Hints, comm: Comm) -> GridDensity | No
     with together(comm):
         first, axes, steps = _stack(paths[0])
         density = None
-        if axes.startswith("YX"):
+        if axes.strip("CS") == "YX":
             require_memory(10 * first.size * len(paths), "These images", "Join them in one stack.")
             frames = np.empty((len(paths), *first.shape), first.dtype)
             for k, path in enumerate(in_sequence(paths)):
@@ -83,8 +83,8 @@ def _density(
     pixels: Any, axes: str, steps: dict[str, float], hints: Hints, path: Path
 ) -> GridDensity:
     found = f"Images of {' × '.join(map(str, pixels.shape))} pixels, along the axes {axes}."
-    # A plain stack is a film, whatever its writer calls that axis.
-    axes = "TYX" if len(axes) == 3 and axes.endswith("YX") else axes
+    # A plain stack is a film, whatever its writer calls that axis, unless it says channel.
+    axes = "TYX" if axes[1:] == "YX" and (axes[0] != "C" or hints.order) else axes
     for channel in {"C", "S"} & set(axes):
         if "u" not in hints.names:
             raise Unsettled("has several channels. Choose one with --name u=1, 2 and so on.", found)

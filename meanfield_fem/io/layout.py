@@ -80,7 +80,7 @@ class Layout:
         """Does the last of these rows, which lacks its line end, stop short of all the others?"""
         *rows, last = [cells(line, self.separator) for line in lines]
         rows = [row for row in rows if _numeric(row)]
-        if rows and len(last) < min(len(_trimmed(row)) for row in rows):
+        if rows and len(_trimmed(last)) < min(len(_trimmed(row)) for row in rows):
             return True
         # Numbers that are printed to a fixed precision show a cut in the last of them.
         ends = [row[len(last) - 1] for row in rows if len(row) >= len(last)]

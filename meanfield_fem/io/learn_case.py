@@ -29,6 +29,8 @@ class ReadTable(Table):
     masked: bool | None = None
     times: list[float] | None = None
     sheet: str | None = None
+    samples: bool | None = None
+    independent: bool | None = None
 
 
 class FixedTable(Table):
@@ -107,7 +109,7 @@ class LearnCase(Table):
         if (self.fixed or self.frames) and not all(
             isinstance(e, Trajectories) for e in experiments
         ):
-            raise InputError("fixed and frames are for trajectories, not for a density.")
+            raise InputError("fixed and frames are for trajectories, not for densities or samples.")
         if self.frames:
             experiments = [_cut(each, *self.frames) for each in experiments]
         count = 0

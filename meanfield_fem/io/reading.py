@@ -41,13 +41,14 @@ def read(source: Any, comm: Comm | None = None, **hints: Any) -> Any:
     comm = world(comm)
     single = isinstance(source, str | os.PathLike | Mapping) or hasattr(source, "shape")
     if single or not isinstance(source, Iterable):
-        return _data(_opened(source, stated, comm), stated, comm)
+        source = _opened(source, stated, comm)
+        return _as_stated(_data(source, stated, comm), source, stated, comm)
     sources = [_opened(item, stated, comm) for item in source]
     if not sources:
         raise InputError("The list of files to read is empty. Check the pattern that made it.")
     if (whole := _joined(sources, stated, comm)) is not None:
-        return whole
-    parts = [_data(item, stated, comm) for item in sources]
+        return _as_stated(whole, sources[0], stated, comm)
+    parts = [_as_stated(_data(item, stated, comm), item, stated, comm) for item in sources]
     return [data for part in parts for data in (part if isinstance(part, list) else [part])]
 
 
@@ -80,7 +81,10 @@ def _joined(sources: list[Any], hints: Hints, comm: Comm) -> Any:
 
         with together(comm):
             bodies = None
-            if all(not tracks.is_tracks(f, hints) and tracks.is_body(f, hints) for f in sources):
+            listed = "," in hints.names.get("x", "")  # several columns, as only samples have
+            if not listed and all(
+                not tracks.is_tracks(f, hints) and tracks.is_body(f, hints) for f in sources
+            ):
                 paths = [Path(f.attrs.get("path", str(i))) for i, f in enumerate(sources)]
                 names = [path.stem for path in paths]
                 names = names if len(set(names)) == len(names) else list(map(str, paths))
@@ -103,9 +107,24 @@ def _data(source: Any, hints: Hints, comm: Comm) -> Any:
     return data
 
 
-def _table(frame: Any, hints: Hints) -> Any:
-    from . import tracks
+def _as_stated(data: Any, source: Any, hints: Hints, comm: Comm) -> Any:
+    """Return the data, without their identities if the hints say that they have none."""
+    if not hints.unlabelled:
+        return data
+    from .clouds import unlabelled
 
+    name = source if isinstance(source, Path) else getattr(source, "attrs", {}).get("path", "Data")
+    with together(comm), naming(name):
+        parts = data if isinstance(data, list) else [data]
+        runs = [run for part in parts for run in unlabelled(part, hints)]
+    return runs if len(runs) > 1 else runs[0]
+
+
+def _table(frame: Any, hints: Hints) -> Any:
+    from . import cloud_tables, tracks
+
+    if hints.unlabelled or cloud_tables.is_samples(frame, hints):
+        return cloud_tables.from_table(frame, hints)
     if "u" not in hints.names and tracks.is_tracks(frame, hints):
         return tracks.from_table(frame, hints)
     try:

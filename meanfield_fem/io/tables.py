@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from ..core.errors import InputError, Unsettled
 from ..core.limits import require_memory
@@ -26,7 +27,8 @@ _MARGIN = 300  # lines at either end in which titles and footers are looked for
 def read_table(path: PathLike, sheet: str | None = None) -> pd.DataFrame:
     """Return the table in a file, indexed by its rows' numbers there, which start at 1.
 
-    `attrs` holds the "path", the "comments" and titles above the table, and the "decimal" mark.
+    `attrs` holds the "path", the "comments" and titles above the table, the "decimal" mark,
+    and the number of a last row that is "unended", with no line end.
     A column without a heading is named by its place, as in "column 3".
     """
     path = Path(path)
@@ -71,6 +73,24 @@ def numbers(frame: pd.DataFrame, name: str, gaps: bool = False) -> Array:
                 "Correct or remove that row."
             )
     return array
+
+
+def require_whole(frame: pd.DataFrame, keys: ArrayLike, even: bool = False) -> None:
+    """Refuse a file that stops without a line end, in the shortest block of rows with one key.
+
+    With `even`, that counts as a cut only if the other blocks all have one length.
+    """
+    if frame.empty or frame.attrs.get("unended") != frame.index[-1]:
+        return
+    keys = np.asarray(keys)
+    sizes = np.diff(np.flatnonzero(np.r_[True, keys[1:] != keys[:-1], True]))
+    others, last = sizes[:-1], sizes[-1]
+    if others.size and last < others.min() and not (even and (others.size < 2 or np.ptp(others))):
+        raise InputError(
+            f"is cut short in row {frame.index[-1]}: it stops without a line end after {last:,} "
+            f"rows of a snapshot or track, where the others have at least {others.min():,}. Copy "
+            "or save it again. If it is whole, add a line end."
+        )
 
 
 def place(frame: pd.DataFrame, i: int) -> str:
@@ -122,6 +142,8 @@ def _parse(text: bytes) -> pd.DataFrame:
     frame.index = pd.RangeIndex(layout.start + 1, layout.start + 1 + len(frame))
     frame = _named(frame, layout)
     frame.attrs.update(comments=layout.comments, decimal=layout.decimal)
+    if len(frame) and text[end - 1 : end] not in b"\r\n":
+        frame.attrs["unended"] = int(frame.index[-1])
     return frame
 
 
@@ -137,7 +159,7 @@ def _end(text: bytes, layout: Layout) -> int:
     if not lines[-1].endswith((b"\n", b"\r")) and layout.is_cut(last):
         raise InputError(
             f"is cut short in row {text.count(b'\n', 0, end) + 1}. Copy or save it again, or "
-            "remove that row."
+            "remove that row. If the row is whole, add a line end."
         )
     return end
 

@@ -15,7 +15,7 @@ from ..core.grid import GridDensity, Replicates
 from ..core.limits import require_memory
 from ..core.types import Array
 from .hints import Hints, named, naming_option, plain
-from .tables import column, contents, numbers, place
+from .tables import column, contents, numbers, place, require_whole
 from .units import calibrated
 from .variables import USUAL_NAMES
 
@@ -45,10 +45,13 @@ def from_table(frame: pd.DataFrame, hints: Hints) -> Any:
         if name is None:
             raise Unsettled(
                 f"has no column for {role}. A density needs t, x and u, and trajectories need id, "
-                f"t and x, or a file for each body. Name each with {naming_option(role)}.",
+                f"t and x, or a file for each body. Name each with {naming_option(role)}. "
+                "If the rows are points without identities, give --samples.",
                 contents(frame),
             )
     coordinates = [name for name in columns.values() if name is not None]
+    for name in coordinates:
+        require_whole(frame, frame[name])
     run = column(frame, "run", ("run", "experiment"), hints)
     runs = [_long(part, coordinates, values, hints) for part in _groups(frame, run)]
     return runs if len(runs) > 1 else runs[0]

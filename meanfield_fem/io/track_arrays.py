@@ -19,6 +19,7 @@ from .variables import USUAL_NAMES
 NAMES = {
     **USUAL_NAMES,
     "positions": ("positions", "position", "pos", "trajectories", "traj", "tracks", "coords"),
+    "samples": ("samples", "clouds"),
     "velocities": ("velocities", "velocity", "vel", "v"),
     "forces": ("forces", "force", "f"),
     "mass": ("masses", "mass"),
@@ -32,7 +33,7 @@ def holds_tracks(variables: Mapping[str, Any], hints: Hints) -> bool:
     """Are there positions, and no density? A lone array counts if its last axis is short."""
     if "positions" in hints.names or "n" in (hints.order or "").lower():
         return True
-    return _name("u", variables, hints) is None and bool(_coordinates(variables, hints))
+    return variable_for("u", variables, hints) is None and bool(_coordinates(variables, hints))
 
 
 def from_arrays(variables: Mapping[str, Any], hints: Hints) -> Trajectories:
@@ -40,7 +41,7 @@ def from_arrays(variables: Mapping[str, Any], hints: Hints) -> Trajectories:
     found = "Arrays named " + ", ".join(variables) + "."
 
     def value(role: str) -> Any:
-        name = _name(role, variables, hints)
+        name = variable_for(role, variables, hints)
         return None if name is None else np.asarray(variables[name]).squeeze()
 
     def load(names: list[str]) -> Array:
@@ -55,9 +56,11 @@ def from_arrays(variables: Mapping[str, Any], hints: Hints) -> Trajectories:
         raise Unsettled(f"has no positions. Name them with {naming_option('positions')}.", found)
     fields = {"positions": load(names)}
     for field in FIELDS[1:]:
-        if name := _name(field, variables, hints):
+        if name := variable_for(field, variables, hints):
             fields[field] = load([name])
-        elif all(parts := [_name(field[0] + a, variables, hints) for a in "xyz"[: len(names)]]):
+        elif all(
+            parts := [variable_for(field[0] + a, variables, hints) for a in "xyz"[: len(names)]]
+        ):
             fields[field] = load(parts)
         if field in fields and fields[field].shape != fields["positions"].shape:
             raise InputError(f"the {field} and the positions differ in shape. Save them alike.")
@@ -68,6 +71,12 @@ def from_arrays(variables: Mapping[str, Any], hints: Hints) -> Trajectories:
         values = values.transpose([order.index(axis) for axis in AXES if axis in order])
         fields[field] = np.ascontiguousarray(values if "r" in order else values[None])
     _, frames, count, dim = fields["positions"].shape
+    if len(fields) == 1 and not hints.order and _is_shuffled(fields["positions"][0]):
+        raise Unsettled(
+            "its particles are no nearer to themselves in the next frame than to others. If they "
+            f"carry no identities, give --samples. If they do, confirm it with --order {order}.",
+            found,
+        )
     species, masses = per_particle("species", value("species"), count), value("mass")
     if species is not None and species.dtype.kind in "Sf":
         species = species.astype(str if species.dtype.kind == "S" else int)
@@ -86,7 +95,8 @@ def from_arrays(variables: Mapping[str, Any], hints: Hints) -> Trajectories:
     )
 
 
-def _name(role: str, variables: Mapping[str, Any], hints: Hints) -> Any:
+def variable_for(role: str, variables: Mapping[str, Any], hints: Hints) -> Any:
+    """Return the name of the array that plays `role`, or None."""
     found = "Arrays named " + ", ".join(variables) + "."
     if role in hints.names:
         return named(hints.names[role], list(variables), role, found)
@@ -105,11 +115,11 @@ def _name(role: str, variables: Mapping[str, Any], hints: Hints) -> Any:
 
 def _coordinates(variables: Mapping[str, Any], hints: Hints) -> list[str]:
     """Return the name of the positions, or those of their components."""
-    if name := _name("positions", variables, hints):
+    if name := variable_for("positions", variables, hints):
         return [name]
     shapes = {name: np.shape(variables[name]) for name in variables}
     large = {name: shape for name, shape in shapes.items() if sum(n > 1 for n in shape) > 1}
-    if axes := [name for axis in "xyz" if (name := _name(axis, variables, hints)) in large]:
+    if axes := [name for axis in "xyz" if (name := variable_for(axis, variables, hints)) in large]:
         # Those of `meshgrid` repeat along an axis.
         x = np.asarray(variables[axes[0]])
         return (
@@ -119,12 +129,20 @@ def _coordinates(variables: Mapping[str, Any], hints: Hints) -> list[str]:
         )
     if len(large) == 1:
         [(name, shape)] = large.items()
-        gridded = _name("x", variables, hints) is not None
+        gridded = variable_for("x", variables, hints) is not None
         if "n" in (hints.order or "").lower() or (
             len(shape) > 2 and shape[-1] <= 3 and not gridded
         ):
             return [name]
     return []
+
+
+def _is_shuffled(x: Array) -> bool:
+    """Is a step of x[time, particle, dim] as long as the way to another particle?"""
+    x = x[:20, :1000]
+    own, other = (np.linalg.norm(x[1:] - np.roll(x[:-1], k, axis=1), axis=2) for k in (0, 1))
+    known = np.isfinite(own + other)
+    return bool(known.sum() >= 200 and 0.4 < np.mean(own[known] >= other[known]) < 0.6)
 
 
 def _order(x: Array, times: Any, hints: Hints, found: str) -> str:
@@ -155,6 +173,7 @@ def _order(x: Array, times: Any, hints: Hints, found: str) -> str:
     other = next(order for order in fitting if order != likely)
     raise Unsettled(
         f"the positions have shape {x.shape}, and the order of their axes is ambiguous. State it "
-        f"with --order {likely} or --order {other}, for run, time, particle (n) and dimension.",
+        f"with --order {likely} or --order {other}, for run, time, particle (n) and dimension. "
+        "If the points carry no identities, give --samples.",
         found,
     )

@@ -37,13 +37,8 @@ def in_units(
     if x.shape[-1] == 3 and _flat(fields, box) and np.size(hints.box) != 3:
         fields = {name: np.ascontiguousarray(values[..., :2]) for name, values in fields.items()}
         x, box = fields["positions"], None if box is None else box[..., :2, :2]
-    if hints.times is not None:
-        if np.shape(hints.times) != times.shape:
-            raise InputError(f"has {times.size:,} frames. Give one time for each.")
-        times, clock = np.asarray(hints.times, float), Clock.TIME
-    step = float(np.median(np.diff(times))) if times.size > 1 else 1.0
-    usual = 1.0 if clock is Clock.FRAMES else step
-    pixel, stretch = hints.pixel or 1.0, hints.interval / usual if hints.interval else 1.0
+    times, clock, usual, stretch = timing(times, clock, hints)
+    pixel = hints.pixel or 1.0
     if pixel != 1:
         x = fields["positions"] = x * pixel
     if hints.box is not None:
@@ -80,6 +75,17 @@ def in_units(
         nu = nu * pixel**2 / stretch
     facts |= fields | {"box": box, "nu": nu if hints.nu is None else hints.nu}
     return Trajectories(times=times * stretch, **facts)
+
+
+def timing(times: Array, clock: Clock, hints: Hints) -> tuple[Array, Clock, float, float]:
+    """Return the times, what they count, their usual step, and what makes that the interval."""
+    if hints.times is not None:
+        if np.shape(hints.times) != times.shape:
+            raise InputError(f"has {times.size:,} frames. Give one time for each.")
+        times, clock = np.asarray(hints.times, float), Clock.TIME
+    step = float(np.median(np.diff(times))) if times.size > 1 else 1.0
+    usual = 1.0 if clock is Clock.FRAMES else step
+    return times, clock, usual, hints.interval / usual if hints.interval else 1.0
 
 
 def _flat(fields: dict[str, Array], box: Array | None) -> bool:

@@ -5,15 +5,17 @@ from typing import Any
 
 from ..core.errors import InputError
 from ..core.grid import GridDensity
+from ..core.samples import Samples
 from ..core.trajectories import Trajectories
 from ..parallel import Comm, world
 from .densities import write_grid, write_mesh
 from .files import PathLike
+from .samples import write_samples
 from .trajectories import write_trajectories
 
 
 def write(path: PathLike, data: Any, comm: Comm | None = None) -> None:
-    """Store a density or trajectories for `read`, replacing any file at `path` atomically.
+    """Store a density, trajectories or samples for `read`, replacing any file at `path` atomically.
 
     Collective over `comm`, or over the mesh's ranks for a mesh density.
     """
@@ -23,12 +25,14 @@ def write(path: PathLike, data: Any, comm: Comm | None = None) -> None:
         return write_grid(path, data, world(comm))
     if isinstance(data, Trajectories):
         return write_trajectories(path, data, world(comm))
+    if isinstance(data, Samples):
+        return write_samples(path, data, world(comm))
     from ..fem.density import MeshDensity
 
     if isinstance(data, MeshDensity):
         return write_mesh(path, data, data.mesh.comm)
     raise InputError(
-        f"write takes a GridDensity, a MeshDensity or Trajectories, "
+        f"write takes a GridDensity, a MeshDensity, Trajectories or Samples, "
         f"but got a {type(data).__name__}. "
         "Write experiments one to a file, and a fit with fit.save(path)."
     )

@@ -31,7 +31,7 @@ def comparison_figure(seen: Comparison) -> Figure:
         for k, colour in enumerate(_colours(seen)):
             ax.plot(seen.points, seen.observed[k], **_DOTS | {"color": colour, "ms": 7})
             ax.plot(seen.points, seen.modelled[k], c=colour, lw=1, label=f"t = {seen.shown[k]:.4g}")
-        ax.set(xlabel="x", ylabel="u   (dots observed, lines modelled)")
+        ax.set(xlabel=seen.labels[0], ylabel=f"{seen.labels[1]}   (dots observed, lines modelled)")
     ax.legend(fontsize="small", loc="upper left")
     return figure
 
@@ -50,13 +50,13 @@ def residual_figure(seen: Comparison) -> Figure:
     if seen.points.shape[1] == 1:
         for values, colour in zip(residual, _colours(seen), strict=True):
             left.plot(seen.points, values, color=colour, lw=0.8)
-        left.set(xlabel="x", ylabel=label)
+        left.set(xlabel=seen.labels[0], ylabel=label)
     else:
         size = np.nanmax(np.abs(residual[-1]), initial=1e-300)
         _map(left, seen.points, residual[-1], cmap="RdBu_r", vmin=-size, vmax=size)
         title(left, f"{label}, t = {seen.shown[-1]:.4g}")
     right.plot(seen.times, 100 * seen.misfit, ".-", color=BLUE, lw=1, ms=3)
-    right.set(xlabel="time", ylabel="r.m.s. residual, % of u")
+    right.set(xlabel="time", ylabel=f"r.m.s. residual, % of {seen.labels[1]}")
     right.set_ylim(0, 110 * seen.misfit.max() or 1)
     return figure
 

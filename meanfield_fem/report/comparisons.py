@@ -23,6 +23,8 @@ class Snapshots:
     times: Array
     misfit: Array
     """At all `times`: the root mean square of the residual over all points, relative to u."""
+    labels: tuple[str, str] = ("x", "u")
+    """What the points and the values are."""
 
     @classmethod
     def of(cls, points: Array, times: Array, observed: Array, modelled: Array) -> Self:

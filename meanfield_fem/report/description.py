@@ -7,10 +7,12 @@ import numpy as np
 
 from ..convolution.grid import GridSampling
 from ..core.grid import GridDensity, Replicates, is_even
+from ..core.samples import Samples
 from ..core.trajectories import Trajectories
 from ..core.types import Array
 
 BLOCK = 2**22  # values read at a time
+SAME_PARTICLES = "the same particles at every time. If they are fresh draws, give --independent"
 
 
 @dataclass
@@ -31,6 +33,8 @@ def describe(data: Any) -> Description:
     """Describe what `read` or `read_mesh` returns. Collective for meshes."""
     if isinstance(data, Trajectories):
         return _trajectories(data)
+    if isinstance(data, Samples):
+        return _samples(data)
     if isinstance(data, Replicates):
         description = _grid(data.mean())
         description.facts["kind"] = f"{len(data.densities)} replicates of a density on a grid"
@@ -151,6 +155,28 @@ def _trajectories(paths: Trajectories) -> Description:
         "One frame of positions shows no motion.": frames < 2 and not set(held) - {"masses"},
     }
     return Description(facts, [sentence for sentence, holds in checks.items() if holds])
+
+
+def _samples(samples: Samples) -> Description:
+    sizes, dim = samples.sizes.tolist(), samples.dim
+    number = f"{min(sizes)}" + f" to {max(sizes)}" * (max(sizes) > min(sizes))
+    low = np.min([cloud.min(axis=0) for cloud in samples.positions], axis=0)
+    high = np.max([cloud.max(axis=0) for cloud in samples.positions], axis=0)
+    facts = {
+        "kind": f"samples in {dim}D, without identities",
+        "shape": f"{len(sizes)} snapshots of {number} points",
+        "taken as": "fresh draws from a large population"
+        if samples.independent
+        else SAME_PARTICLES,
+        "time": _steps(samples.times),
+    }
+    ranges = (
+        zip("xyz", low, high, strict=False) if dim < 4 else [(f"x1…x{dim}", min(low), max(high))]
+    )
+    facts |= {name: f"{a:.6g} to {b:.6g}" for name, a, b in ranges}
+    facts["nu"] = "not stated" if samples.nu is None else f"{samples.nu:g}"
+    unknown = dim > 3 and samples.nu is None
+    return Description(facts, ["Above three dimensions ν must be known. Give --nu."] * unknown)
 
 
 def _steps(values: Array) -> str:

@@ -1,0 +1,87 @@
+"""Samples in tables: a row for each point, with a time and no id."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from ..core.errors import InputError
+from ..core.samples import Samples
+from .clouds import MIXED, from_rows
+from .columns import (
+    column_for,
+    has,
+    has_density,
+    required,
+    row_labels,
+    row_times,
+    with_frame_rate,
+    with_levels,
+)
+from .hints import Hints, named, plain
+from .tables import column, contents, numbers, require_whole
+from .variables import USUAL_NAMES
+
+
+def is_samples(frame: pd.DataFrame, hints: Hints) -> bool:
+    """Has the table many points at each time, and no column that may be an id or a density?"""
+    frame = with_levels(frame)
+    if has_density(frame, hints) or hints.counts or not has(frame, hints, "t", "frame"):
+        return False
+    if not (axes := _axes(frame, hints)) or has(frame, hints, "id"):
+        return False
+    known = [column_for(frame, role, hints) for role in ("t", "frame", "run", "species")]
+    time = known[0] or known[1]
+    if frame[time].nunique() > len(frame) / 2:
+        return False
+    known += [*axes, column(frame, "nu", USUAL_NAMES["nu"], hints)]
+    counts = {name: frame[name].nunique() for name in frame.columns if name not in known}
+    # Neither a constant nor the number of the row says anything of a point.
+    others = [n for n, count in counts.items() if count > 1 and not _is_counter(frame[n])]
+    if not others:
+        return True
+    if len(others) == 1 or frame.duplicated(axes).mean() >= 1 / 3:
+        return False  # a density or an id under another name, or values at fixed places
+    within = [time, *filter(None, known[2:3])]
+    return not any(
+        counts[name] <= len(frame) / 2 and not frame.duplicated([*within, name]).any()
+        for name in others
+    )
+
+
+def from_table(frame: pd.DataFrame, hints: Hints) -> Samples | list[Samples]:
+    """Return the samples, or a list of them if a column tells runs apart."""
+    frame = with_levels(frame)
+    if frame.empty:
+        raise InputError("has no rows of points. Check that the right table was exported.")
+    if has_density(frame, hints) and frame.duplicated(_axes(frame, hints) or None).mean() >= 1 / 3:
+        raise InputError("holds a density, not points. Leave out --samples and --independent.")
+    axes = _axes(frame, hints) or [required(frame, "x", hints)]
+    points = np.column_stack([numbers(frame, name, gaps=True) for name in axes])
+    times, clock = row_times(frame, hints)
+    require_whole(frame, times)
+    hints = with_frame_rate(frame, clock, hints)
+    if (name := column_for(frame, "species", hints)) and frame[name].nunique() > 1:
+        raise InputError(MIXED)
+    name = column(frame, "nu", USUAL_NAMES["nu"], hints)
+    nu = None if name is None else np.unique(numbers(frame, name)).squeeze()
+    if not (name := column_for(frame, "run", hints)):
+        return from_rows(points, times, clock, hints, nu)
+    groups = pd.Series(times).groupby(row_labels(frame, name)).indices.values()
+    runs = [from_rows(points[rows], times[rows], clock, hints, nu) for rows in groups]
+    return runs if len(runs) > 1 else runs[0]
+
+
+def _axes(frame: pd.DataFrame, hints: Hints) -> list[str]:
+    """Return the coordinates' columns: those listed for x, or x, y and z, or x1 to xd."""
+    listed = hints.names.get("x", "")
+    if "," in listed and listed not in frame.columns:
+        return [named(n, list(frame.columns), "x", contents(frame)) for n in listed.split(",")]
+    if has(frame, hints, "x"):
+        return [name for axis in "xyz" if (name := column_for(frame, axis, hints))]
+    found = [(re.fullmatch(r"x(\d+)", plain(name)), name) for name in frame.columns]
+    return [name for _, name in sorted((int(match[1]), name) for match, name in found if match)]
+
+
+def _is_counter(values: pd.Series) -> bool:
+    return values.dtype.kind in "iu" and values.is_unique

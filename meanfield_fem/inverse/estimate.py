@@ -80,6 +80,7 @@ class Curve:
         nearest *= self.exploration.support[0] > 0
         # In a gap between the distances seen, φ may be decades below its size elsewhere.
         near = (self.exploration(r) > 0) | (r <= self.exploration.quantile(UNSEEN))
+        near &= self.uncertainty < 1  # or else its size elsewhere is not known either
         sharp = self.deviation(r) <= np.maximum(np.abs(self(r)), self.norm * near) / 4
         return sharp & (nearest <= r) & (r <= farthest)
 

@@ -17,6 +17,7 @@ _HOMES = {
     "Library": "core.library",
     "MeshDensity": "fem.density",
     "NormalEquations": "core.equations",
+    "OperatorData": "losses.operators.data",
     "Replicates": "core.grid",
     "Parametric": "inverse.parametric",
     "Samples": "core.samples",
@@ -32,7 +33,7 @@ _HOMES = {
     "to_density": "bridge",
     "write": "io.writing",
 }
-_MODULES = {"inverse": "inverse", "kernels": "core.kernels"}
+_MODULES = {"inverse": "inverse", "kernels": "core.kernels", "operators": "losses.operators"}
 
 __all__ = [*_HOMES, *_MODULES]
 

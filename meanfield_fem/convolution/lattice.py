@@ -82,6 +82,18 @@ class RadialSpectrum:
         values = np.reshape(kernels(r), (r.size, -1))
         return -self.balls.combine(r, weights[:, None] * values) * self._factor
 
+    def values(self, kernels: Kernel, breaks: Array) -> Array:
+        """Return the multipliers [kernel, *modes] of φ(|x|) itself, a sum of thin shells."""
+        r, weights = gauss(breaks, 8, longest=self.balls.panel)
+        half = 1e-4 * self.balls.panel
+        heights = weights[:, None] * np.reshape(kernels(r), (r.size, -1)) / (2 * half)
+        shells = self.balls.combine(np.r_[r + half, r - half], np.vstack([heights, -heights]))
+        return shells * self._factor
+
+    def laplacian(self, potential: Array, spike: float) -> Array:
+        """Return the multiplier of ΔΦ − spike δ, given that of Φ."""
+        return -sum(k**2 for k in self.k) * potential - spike * self._factor
+
     def power(self, masses: Array) -> Array:
         """Return the sum over j of the power spectra of masses[j, *lattice]."""
         power = np.zeros(self.balls.shape)
@@ -106,7 +118,7 @@ class Convolution:
     """
 
     def __init__(self, lattice: Lattice, kernels: Kernel, breaks: Array) -> None:
-        self.lattice = lattice
+        self.lattice, self._kernels, self._breaks = lattice, kernels, breaks
         self._spectrum = RadialSpectrum(lattice, breaks[-1])
         self._exact = self._spectrum.potentials(kernels, breaks)
         self.size = len(self._exact)
@@ -126,6 +138,30 @@ class Convolution:
     def potentials(self, masses: Array) -> Array:
         """Return Φᵢ∗u, as [j, kernel, *lattice]. Each Φᵢ vanishes at the reach."""
         return self._apply(self.lattice.transform(masses, self._shape), self._potential_multipliers)
+
+    def values(self, masses: Array) -> Array:
+        """Return φᵢ(|·|)∗u, as [j, kernel, *lattice]."""
+        return self._apply(self.lattice.transform(masses, self._shape), self._value_multipliers)
+
+    def divergences(self, masses: Array) -> Array:
+        """Return ∇·(Kᵢ∗u) − spikes[i] u, as [j, kernel, *lattice]."""
+        spectra = self.lattice.transform(masses, self._shape)
+        return self._apply(spectra, self._divergence_multipliers)
+
+    @cached_property
+    def spikes(self) -> Array:
+        """The weights of the δ in ∇·Kᵢ, which a lattice would blur at a wall: 2φᵢ(0) on a line."""
+        return 2.0 * (self.lattice.dim == 1) * np.ravel(self._kernels(1e-9 * self._breaks[1:2]))
+
+    @cached_property
+    def _value_multipliers(self) -> Array:
+        exact = self._spectrum.values(self._kernels, self._breaks)
+        return np.array([self._crop(multiplier).real for multiplier in exact])
+
+    @cached_property
+    def _divergence_multipliers(self) -> Array:
+        exact = map(self._spectrum.laplacian, self._exact, self.spikes)
+        return np.array([self._crop(multiplier).real for multiplier in exact])
 
     def _apply(self, spectra: np.ndarray, multipliers: Array) -> Array:
         fields = np.empty((len(spectra), len(multipliers), *self.lattice.shape))

@@ -19,6 +19,7 @@ from ..inverse import Curve, Estimate
 from ..report import comparisons
 from ..report.comparisons import Comparison
 from .continuum import Continuum
+from .operators import Mapped
 from .particles import Particles
 
 if TYPE_CHECKING:
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
 
 type Species = Sequence[Any] | None
 
-SETTINGS: dict[str, Any] = {"Continuum": Continuum, "Particles": Particles}
+SETTINGS: dict[str, Any] = {"Continuum": Continuum, "Particles": Particles, "Mapped": Mapped}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -43,7 +44,7 @@ class Fit:
     """Why, in a sentence or two."""
     noise_level: float
     """The noise's standard deviation over the root mean square of the data."""
-    setting: Continuum | Particles
+    setting: Continuum | Particles | Mapped
     comparisons: tuple[Comparison, ...] = ()
     """For each of the first few experiments on densities, what the verdict compared."""
 
@@ -113,13 +114,16 @@ class Fit:
         """Do the data determine φ(r)?"""
         return self.curve(species).identifiable(r)
 
-    def predict(self, initial: Any, times: ArrayLike, **options: Any) -> Any:
+    def predict(self, initial: Any, times: Any = None, **options: Any) -> Any:
         """Run the learned model from `initial`, in the data's domain. Collective.
 
         `initial` is a function of x[3, n], or a GridDensity, whose first snapshot is taken. The
         result is a MeshDensity. The options, such as `mesh`, are those of `ForwardSolver`.
-        For trajectories, the arguments are those of `simulate`.
+        For trajectories, the arguments are those of `simulate`. For an operator, `predict(u)`
+        applies it.
         """
+        if times is None and not isinstance(self.setting, Mapped):
+            raise InputError("A prediction needs times. Call predict(initial, times).")
         return self.setting.predict(self.estimate.curves, self.nu, initial, times, **options)
 
     def plot(self, species: Species = None, term: str | None = None, **options: Any) -> "Figure":
@@ -177,7 +181,8 @@ class Fit:
         """Return the method and the fitted numbers, as text."""
         lines = {"method": self.method, "prior": self.estimate.kernel.prior}
         lines |= {"formula": self.formula} if self.formula else {}
-        lines["nu"] = "each experiment's own" if self.nu is None else f"{self.nu:.4g}"
+        if not isinstance(self.setting, Mapped):
+            lines["nu"] = "each experiment's own" if self.nu is None else f"{self.nu:.4g}"
         errors = self.standard_errors
         lines |= {name: f"{v:.5g} ± {errors[name]:.2g}" for name, v in self.parameters.items()}
         for curve in self.estimate.curves:

@@ -11,7 +11,8 @@ from ..core.exploration import Exploration
 from ..core.trajectories import Trajectories
 from ..core.types import Progress, silent
 from ..fit import Fit
-from . import direct
+from ..losses.operators.data import OperatorData
+from . import direct, operators
 from .request import Request, listed
 
 SIMULATING = ("likelihood", "wasserstein")
@@ -34,6 +35,11 @@ def learn(
     explains the data better. The `options` are the fields of `Request`, and for trajectories
     those of `Mechanics`.
     """
+    if isinstance(listed(data)[0], OperatorData):
+        if method is not None:
+            checks.choice("method", method, ("least squares",))
+        with parallel.one_blas_thread():
+            return operators.Problem(listed(data), nu, comm, progress, options).fit()
     if isinstance(listed(data)[0], Trajectories):
         from . import particles
 
@@ -72,6 +78,8 @@ def assemble(
     """
     options["basis"] = basis
     with parallel.one_blas_thread():
+        if isinstance(listed(data)[0], OperatorData):
+            return operators.Problem(listed(data), nu, comm, progress, options).assemble(basis)
         if isinstance(listed(data)[0], Trajectories):
             from . import particles
 
@@ -86,6 +94,8 @@ def assemble(
 def exploration(data: Any, *, comm: parallel.Comm | None = None) -> Exploration:
     """Return ρ, the time-averaged law of the distance between two individuals. Collective."""
     with parallel.one_blas_thread():
+        if isinstance(listed(data)[0], OperatorData):
+            return operators.Problem(listed(data), None, comm, silent, {}).exploration()
         if isinstance(listed(data)[0], Trajectories):
             from . import particles
 

@@ -1,0 +1,123 @@
+"""Fits to pairs of an operator's inputs and outputs."""
+
+from dataclasses import dataclass, replace
+from functools import reduce
+from operator import add
+from typing import Any
+
+import numpy as np
+
+from .. import parallel
+from ..core.bases import Basis
+from ..core.equations import NormalEquations, Unknown
+from ..core.errors import InputError
+from ..core.exploration import Exploration
+from ..core.library import Library
+from ..core.types import Array, Progress
+from ..fit import Fit
+from ..fit.operators import Mapped
+from ..inverse import Curve, GaussianProcess, jumps, priors, sharpen
+from ..inverse.penalties import Candidate
+from ..losses.knots import graded_splines
+from ..losses.operators.data import OperatorData
+from ..losses.operators.loss import Regression
+from ..report.comparisons import MOST_EXPERIMENTS, MOST_POINTS, Balance, spread
+from .request import Request
+from .verdict import Agreement, judge, percent
+
+TOLERATED = 0.02  # a pattern in the residual, relative to f
+CAPTION = "The outputs f, against the learned operator's. The number of the pair stands for time."
+
+
+@dataclass(frozen=True)
+class FreeAtZero(GaussianProcess):
+    """The usual priors, with the odds turned in favour of those that let φ(0) differ from 0."""
+
+    def candidates(self, unknown: Unknown, A: Array) -> list[Candidate]:
+        usual = priors.piecewise if jumps.positions(unknown.basis).size else priors.family
+        family = [
+            replace(p, log_odds=p.log_odds - 2 if p.odd or p.power > 0 else 0)
+            for p in usual(unknown)
+        ]
+        family += [replace(p, odd=False, log_odds=0) for p in family if p.odd and p.decay]
+        return GaussianProcess(family).candidates(unknown, A)
+
+
+class Problem:
+    """The least-squares loss on all the sets of pairs. All calls are collective."""
+
+    def __init__(
+        self,
+        sets: list[Any],
+        nu: float | None,
+        comm: parallel.Comm | None,
+        progress: Progress,
+        options: dict[str, Any],
+    ) -> None:
+        if not all(isinstance(data, OperatorData) for data in sets):
+            raise InputError("OperatorData cannot be fitted with other data. Learn from each.")
+        self._request = request = Request.of(sets, None, comm, progress, options)
+        if nu is not None or request.growth or request.potential:
+            raise InputError("Operators take no nu, growth or potential. Take known terms off f.")
+        self._sets = [Regression(data, request.comm) for data in sets]
+
+    def exploration(self) -> Exploration:
+        rho, count = self._sets[0].exploration, self._sets[0].count
+        for pairs in self._sets[1:]:
+            count += pairs.count
+            rho = rho.mixed(pairs.exploration, pairs.count / count)
+        return rho
+
+    def assemble(self, basis: Basis) -> NormalEquations:
+        """Return the loss, in which each set counts by the inverse of its noise's variance."""
+        each = [pairs.assemble(basis) for pairs in self._sets]
+        if len(each) > 1:
+            each = [
+                replace(e, weight=np.trace(e.A) / max(np.trace(e.covariance), 1e-300)) for e in each
+            ]
+        return reduce(add, each)
+
+    def fit(self) -> Fit:
+        request, rho = self._request, self.exploration()
+        automatic, resolution = request.automatic, min(s.nodes.resolution for s in self._sets)
+        if not (request.regularizer or request.kernel or isinstance(request.basis, Library)):
+            request = replace(request, regularizer=FreeAtZero())
+        size = int(np.clip(min(pairs.count for pairs in self._sets) // 2, 27, 96))
+        splines = parallel.on_root(request.comm, lambda: graded_splines(rho, resolution, size))
+        equations = self.assemble(request.choose_basis(splines, rho))
+        estimate = request.solve(equations)
+        if automatic:
+            _, estimate = sharpen(self.assemble, equations, estimate, request.solve)
+        checked = [_check(pairs, estimate.kernel) for pairs in self._sets]
+        agreement, level = max(checked, key=lambda check: (not check[0].holds, check[1]))
+        kept = tuple(_balance(pairs, estimate.kernel) for pairs in self._sets[:MOST_EXPERIMENTS])
+        setting = Mapped.of(self._sets[0].data)
+        return Fit(
+            estimate, "least squares", None, *judge(agreement, estimate), level, setting, kept
+        )
+
+
+def _check(pairs: Regression, curve: Curve) -> tuple[Agreement, float]:
+    """Return whether the residual is noise, which neighbours do not share, and its level."""
+    moments = pairs.moments(curve, curve.basis.breaks)
+    square, correlation = moments.residual(np.ones(1))
+    level = float(np.sqrt(square / moments.products[-1, -1]))
+    pattern = level * np.sqrt(correlation)
+    if pattern > TOLERATED and correlation > 4 / np.sqrt(moments.count):
+        clause = (
+            f"the fitted operator leaves {percent(pattern)} of f in a pattern that independent "
+            "noise does not explain. Check the operator, the order of the pairs and the walls"
+        )
+        return Agreement(False, clause), level
+    return Agreement(True, f"the fitted operator reproduces f to {percent(level)}"), level
+
+
+def _balance(pairs: Regression, curve: Curve) -> Balance:
+    """Return a sample of f and of the fitted operator's outputs."""
+    nodes, rows = pairs.nodes, [np.zeros((3, 0))]
+    some = spread(nodes.owned, MOST_POINTS // nodes.times.size + 1)
+    with parallel.together(pairs.across):
+        for k, modelled in pairs.responses(curve, curve.basis.breaks):
+            observed = nodes.read(pairs.data.f, k)
+            rows.append(np.array([np.full(some.size, k), observed[some], modelled[0, some]]))
+    return Balance.of(CAPTION, "output f", *np.hstack(pairs.comm.allgather(np.hstack(rows))))

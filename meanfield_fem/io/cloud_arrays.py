@@ -9,15 +9,16 @@ from ..core import checks
 from ..core.errors import InputError, Unsettled
 from ..core.limits import require_memory
 from ..core.samples import Samples
+from ..core.types import Array
 from .clouds import MIXED, from_clouds, from_rows
 from .hints import Hints, naming_option
-from .track_arrays import variable_for
+from .track_arrays import is_shuffled, variable_for
 from .track_units import Clock
 from .variables import contents
 
 
 def holds_samples(variables: Mapping[str, Any], hints: Hints) -> bool:
-    """Is there no density, but an array named as samples, or a time for each of many rows?"""
+    """Is there no density, but points named as samples, shuffled, or with a time for each row?"""
     if variable_for("u", variables, hints) is not None:
         return False
     if hints.unlabelled or variable_for("samples", variables, hints):
@@ -27,7 +28,13 @@ def holds_samples(variables: Mapping[str, Any], hints: Hints) -> bool:
         return False
     times = np.ravel(variables[time])
     rows = [name for name in variables if times.size in np.shape(variables[name])]
-    return set(rows) == {time, *names} and np.unique(times).size <= times.size / 2
+    if set(rows) != {time, *names}:
+        return False
+    shape = np.shape(variables[names[0]])
+    stated = any(variable_for(role, variables, hints) for role in ("positions", "x"))
+    if stated and not hints.order and len(shape) == 3 and shape[0] == times.size:
+        return len(names) == 1 and is_shuffled(np.asarray(variables[names[0]])[:20])
+    return np.unique(times).size <= times.size / 2
 
 
 def from_arrays(variables: Mapping[str, Any], hints: Hints) -> Samples | list[Samples]:
@@ -45,13 +52,17 @@ def from_arrays(variables: Mapping[str, Any], hints: Hints) -> Samples | list[Sa
     for role, message in ("species", MIXED), ("mass", "has unequal masses, but samples are alike."):
         if (values := value(role)) is not None and np.unique(values).size > 1:
             raise InputError(message)
+    times, nu = value("t"), value("nu")
+    clock = Clock.FRAMES if times is None else Clock.TIME
+    if getattr(cells := variables[names[0]], "dtype", None) == np.dtype(object):  # MATLAB's
+        clouds = [checks.real_array(names[0], cell).reshape(len(cell), -1) for cell in cells]
+        return from_clouds(clouds, _times(times, len(clouds)), clock, hints, nu)
     size = sum(np.prod(np.shape(variables[name]), dtype=float) for name in names)
     require_memory(32 * size, f"The array {names[0]}", "Keep fewer samples.")
     arrays = [checks.real_array(name, np.ma.filled(variables[name], np.nan)) for name in names]
     if len({array.shape for array in arrays}) > 1:
         raise InputError(f"{' and '.join(names)} differ in shape. Save them alike.")
     x = np.stack([array.squeeze() for array in arrays], -1) if len(names) > 1 else arrays[0]
-    times, nu = value("t"), value("nu")
     if times is not None and times.ndim == 1 and np.unique(times).size < times.size:
         x = np.atleast_2d(x)
         if x.ndim > 2 or times.size not in x.shape:
@@ -62,10 +73,13 @@ def from_arrays(variables: Mapping[str, Any], hints: Hints) -> Samples | list[Sa
     stated = times if hints.times is None else hints.times
     order = _order(x.shape, None if stated is None else np.size(stated), hints, found)
     x = x.transpose([order.index(axis) for axis in "rtnd" if axis in order])
-    clock = Clock.FRAMES if times is None else Clock.TIME
-    times = np.arange(x.shape[-3], dtype=float) if times is None else checks.increasing("t", times)
+    times = _times(times, x.shape[-3])
     runs = [from_clouds(list(run), times, clock, hints, nu) for run in x.reshape(-1, *x.shape[-3:])]
     return runs if len(runs) > 1 else runs[0]
+
+
+def _times(stated: Any, count: int) -> Array:
+    return np.arange(count, dtype=float) if stated is None else checks.increasing("t", stated)
 
 
 def _coordinates(variables: Mapping[str, Any], hints: Hints) -> list[str]:

@@ -22,6 +22,8 @@ from .hints import Hints, named, plain
 from .tables import column, contents, numbers, require_whole
 from .variables import USUAL_NAMES
 
+_ROW = re.compile(r"column1|unnamed0|index|row")
+
 
 def is_samples(frame: pd.DataFrame, hints: Hints) -> bool:
     """Has the table many points at each time, and no column that may be an id or a density?"""
@@ -32,12 +34,12 @@ def is_samples(frame: pd.DataFrame, hints: Hints) -> bool:
         return False
     known = [column_for(frame, role, hints) for role in ("t", "frame", "run", "species")]
     time = known[0] or known[1]
-    if frame[time].nunique() > len(frame) / 2:
+    if frame[time].nunique() > len(frame) / 2 or _is_profile(frame, time, axes[:-1]):
         return False
     known += [*axes, column(frame, "nu", USUAL_NAMES["nu"], hints)]
     counts = {name: frame[name].nunique() for name in frame.columns if name not in known}
     # Neither a constant nor the number of the row says anything of a point.
-    others = [n for n, count in counts.items() if count > 1 and not _is_counter(frame[n])]
+    others = [n for n, count in counts.items() if count > 1 and not _ROW.fullmatch(plain(n))]
     if not others:
         return True
     if len(others) == 1 or frame.duplicated(axes).mean() >= 1 / 3:
@@ -83,5 +85,8 @@ def _axes(frame: pd.DataFrame, hints: Hints) -> list[str]:
     return [name for _, name in sorted((int(match[1]), name) for match, name in found if match)]
 
 
-def _is_counter(values: pd.Series) -> bool:
-    return values.dtype.kind in "iu" and values.is_unique
+def _is_profile(frame: pd.DataFrame, time: str, places: list[str]) -> bool:
+    """Does each of a few `places` have one row a time, as if the last coordinate were a value?"""
+    if not places or frame[places[0]].isin(frame[places[0]].iloc[:1]).sum() < 2:
+        return False
+    return frame.duplicated(places).mean() >= 1 / 3 and not frame.duplicated([time, *places]).any()

@@ -30,7 +30,7 @@ def from_clouds(
     times, _, _, stretch = timing(times, clock, hints)
     pixel = hints.pixel or 1.0
     clouds = [cloud[~np.isnan(cloud).any(axis=1)] * pixel for cloud in clouds]
-    if clouds[0].shape[1] == 3:
+    if all(cloud.shape[1] == 3 for cloud in clouds):
         z = np.concatenate([cloud[:, 2] for cloud in clouds])
         clouds = [cloud[:, :2] for cloud in clouds] if (z == z[:1]).all() else clouds
     if nu is not None:

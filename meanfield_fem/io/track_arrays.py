@@ -71,7 +71,7 @@ def from_arrays(variables: Mapping[str, Any], hints: Hints) -> Trajectories:
         values = values.transpose([order.index(axis) for axis in AXES if axis in order])
         fields[field] = np.ascontiguousarray(values if "r" in order else values[None])
     _, frames, count, dim = fields["positions"].shape
-    if len(fields) == 1 and not hints.order and _is_shuffled(fields["positions"][0]):
+    if len(fields) == 1 and not hints.order and is_shuffled(fields["positions"][0]):
         raise Unsettled(
             "its particles are no nearer to themselves in the next frame than to others. If they "
             f"carry no identities, give --samples. If they do, confirm it with --order {order}.",
@@ -137,7 +137,7 @@ def _coordinates(variables: Mapping[str, Any], hints: Hints) -> list[str]:
     return []
 
 
-def _is_shuffled(x: Array) -> bool:
+def is_shuffled(x: Array) -> bool:
     """Is a step of x[time, particle, dim] as long as the way to another particle?"""
     x = x[:20, :1000]
     own, other = (np.linalg.norm(x[1:] - np.roll(x[:-1], k, axis=1), axis=2) for k in (0, 1))

@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.io
 
 import meanfield_fem as mf
 from meanfield_fem.cli import main
@@ -69,7 +70,19 @@ def test_arrays_give_samples(tmp_path, arrays, hints):
 
 def test_shuffled_positions_are_not_taken_for_trajectories():
     with pytest.raises(Unsettled, match="--samples"):
-        mf.read({"positions": X[..., :3], "t": T})
+        mf.read({"positions": X[..., :3]})
+    assert_holds(mf.read({"positions": X, "t": T}), X)
+
+
+def test_a_matlab_cell_array_gives_ragged_samples(tmp_path):
+    cells = np.fromiter((cloud[k:] for k, cloud in enumerate(X)), object)
+    scipy.io.savemat(tmp_path / "a.mat", {"samples": cells, "t": T})
+    assert_holds(mf.read(tmp_path / "a.mat"), cells, independent=True)
+
+
+def test_a_profile_named_y_is_not_taken_for_points_in_a_plane():
+    with pytest.raises(Unsettled, match="--name u="):
+        mf.read(table("xy").assign(x=np.tile(np.arange(80) / 4, 4)))
 
 
 def test_stored_trajectories_lose_their_identities_when_asked(tmp_path):

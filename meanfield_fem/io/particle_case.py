@@ -16,8 +16,9 @@ from pydantic import (
 from ..core.errors import InputError
 from ..core.types import Array
 from ..particles.simulation import check_size
-from .case import KernelTable, Table, TimeTable
+from .case import Table
 from .formulas import formula
+from .forward_case import KernelTable, TimeTable
 
 type _Vector = Annotated[list[float], Field(min_length=1)]
 type Side = Annotated[float, Field(gt=0, allow_inf_nan=True)]

@@ -4,7 +4,8 @@ from mpi4py import MPI
 from scipy.stats import norm
 
 from meanfield_fem import InputError
-from meanfield_fem.io.case import ForwardCase, read_case
+from meanfield_fem.io.case import read_case
+from meanfield_fem.io.forward_case import ForwardCase
 
 CASE = """
 nu = 1

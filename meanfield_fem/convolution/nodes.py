@@ -18,6 +18,10 @@ class Nodes(Sampling, Protocol):
     neighbours: np.ndarray
     """Pairs [2, n] of adjacent nodes."""
 
+    @property
+    def walls(self) -> Array:
+        """The corners [2, dim] of the box around the domain."""
+
     def spread_values(self, values: Array) -> Array:
         """Return the masses [j, *lattice] of v dx, for v[j, point]. Collective."""
 

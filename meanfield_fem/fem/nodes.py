@@ -15,8 +15,9 @@ class MeshNodes(MeshSampling):
     def __init__(self, density: MeshDensity) -> None:
         super().__init__(density)
         dofs, self._map = density.dofmap, density.space.dofmap.index_map
+        self.walls = density.domain.box
         self.owned = self._map.size_local
-        # A cell's first two dofs are at vertices. A piecewise constant has no neighbour in its cell.
+        # A cell's first two dofs are at vertices. Piecewise constants pair up by their numbers.
         self.neighbours = (
             dofs[:, :2].T if dofs.shape[1] > 1 else np.array([dofs[:-1, 0], dofs[1:, 0]])
         )

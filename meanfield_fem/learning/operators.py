@@ -26,6 +26,7 @@ from .request import Request
 from .verdict import Agreement, judge, percent
 
 TOLERATED = 0.02  # a pattern in the residual, relative to f
+NOISY_INPUTS = 1e-3, 0.3  # roughness of u that is taken for noise. Rougher inputs are random probes
 CAPTION = "The outputs f, against the learned operator's. The number of the pair stands for time."
 
 
@@ -83,7 +84,8 @@ class Problem:
         if not (request.regularizer or request.kernel or isinstance(request.basis, Library)):
             request = replace(request, regularizer=FreeAtZero())
         size = int(np.clip(min(pairs.count for pairs in self._sets) // 2, 27, 96))
-        splines = parallel.on_root(request.comm, lambda: graded_splines(rho, resolution, size))
+        # Splines finer than two cells would fit the errors of quadrature at the walls.
+        splines = parallel.on_root(request.comm, lambda: graded_splines(rho, 2 * resolution, size))
         equations = self.assemble(request.choose_basis(splines, rho))
         estimate = request.solve(equations)
         if automatic:
@@ -107,6 +109,12 @@ def _check(pairs: Regression, curve: Curve) -> tuple[Agreement, float]:
         clause = (
             f"the fitted operator leaves {percent(pattern)} of f in a pattern that independent "
             "noise does not explain. Check the operator, the order of the pairs and the walls"
+        )
+        return Agreement(False, clause), level
+    if max(NOISY_INPUTS[0], level / 10) < (rough := pairs.roughness()) < NOISY_INPUTS[1]:
+        clause = (
+            f"the inputs u have about {percent(rough)} of noise or of unresolved detail, which "
+            "biases φ. Smooth them, or sample them more finely"
         )
         return Agreement(False, clause), level
     return Agreement(True, f"the fitted operator reproduces f to {percent(level)}"), level

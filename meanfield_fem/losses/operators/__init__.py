@@ -6,8 +6,10 @@ from typing import Protocol
 
 import numpy as np
 
+from ... import parallel
 from ...convolution.lattice import Convolution
 from ...convolution.nodes import Nodes
+from ...core.quadrature import gauss
 from ...core.types import Array, Kernel
 from ..drifts import acting, drifts
 
@@ -33,33 +35,58 @@ class Field:
 
 
 class Kernels:
-    """Several kernels φᵢ, acting on any v[point] over the domain. Collective on a mesh."""
+    """Several kernels φᵢ, acting on any v[point] over the domain. Collective on a mesh.
+
+    A wall cuts through the kink or jump that a kernel has at 0, which costs the lattice its order.
+    On an interval the action on a constant is known, so v(x) times the error in that is taken off.
+    """
 
     def __init__(self, nodes: Nodes, kernels: Kernel, breaks: Array) -> None:
-        self._nodes = nodes
+        self._nodes, self._one = nodes, np.ones_like(nodes.weights)
         self._convolution = Convolution(nodes.lattice, kernels, acting(nodes, breaks))
         self.size = self._convolution.size
+        self._mends: list[Array | float] = [0.0, 0.0, self._convolution.spikes[:, None]]
+        length = parallel.total(nodes.weights.sum(), nodes.comm)
+        if nodes.lattice.periodic == (False,) and abs(length / np.ptp(nodes.walls) - 1) < 1e-6:
+            mass, force, divergence = _on_interval(kernels, breaks, nodes.points, nodes.walls)
+            self._mends = [
+                mass - self.convolve(self._one),
+                force[:, None] - self.force(self._one),
+                divergence - self.divergence(self._one) + self._mends[2],
+            ]
 
     def convolve(self, v: Array) -> Array:
         """Return ∫ φᵢ(|x − y|) v(y) dy, as [kernel, point]."""
-        return self._nodes.gather(self._convolution.values(self._masses(v))[0])
+        return self._nodes.gather(self._convolution.values(self._masses(v))[0]) + self._mends[0] * v
 
     @cached_property
     def mass(self) -> Array:
         """∫ φᵢ(|x − y|) dy, as [kernel, point]. It falls towards a wall."""
-        return self.convolve(np.ones_like(self._nodes.weights))
+        return self.convolve(self._one)
 
     def force(self, v: Array) -> Array:
         """Return Kᵢ∗v, as [kernel, dim, point], where Kᵢ(x) = φᵢ(|x|) x/|x|."""
-        return drifts(self._nodes, self._convolution, self._masses(v))[0]
+        return drifts(self._nodes, self._convolution, self._masses(v))[0] + self._mends[1] * v
 
     def divergence(self, v: Array) -> Array:
         """Return ∇·(Kᵢ∗v), as [kernel, point]."""
         spread = self._nodes.gather(self._convolution.divergences(self._masses(v))[0])
-        return spread + self._convolution.spikes[:, None] * v
+        return spread + self._mends[2] * v
 
     def _masses(self, v: Array) -> Array:
         return self._nodes.spread_values(v[None])
+
+
+def _on_interval(kernels: Kernel, breaks: Array, x: Array, walls: Array) -> tuple[Array, ...]:
+    """Return φᵢ∗1, Kᵢ∗1 and ∇·(Kᵢ∗1), each as [kernel, point], at x[point, 1]."""
+    distances = np.abs(x.T - walls).clip(1e-9 * breaks[1])
+    ends = np.union1d(breaks, distances.clip(max=breaks[-1]))
+    r, weights = gauss(ends, 4)
+    pieces = np.reshape(kernels(r), (r.size, -1)).T * weights
+    integrals = pieces.cumsum(axis=1)[:, 3::4]
+    within = integrals[:, np.searchsorted(ends[1:], distances.clip(max=breaks[-1]))]
+    values = np.reshape(kernels(distances.ravel()), (*distances.shape, len(pieces)))
+    return within.sum(axis=1), within[:, 0] - within[:, 1], values.sum(axis=0).T
 
 
 class Operator(Protocol):

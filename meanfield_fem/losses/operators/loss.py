@@ -81,10 +81,10 @@ class Moments:
     count: int
 
     def residual(self, c: Array) -> tuple[float, float]:
-        """Return the mean square of f − Σ cᵢ R_φᵢ[u], and its correlation between neighbours."""
+        """Return the mean square of f − Σ cᵢ R_φᵢ[u], and |correlation| between neighbours."""
         v = np.r_[-c, 1]
         square = max(v @ self.products @ v, 0) + PRECISION**2 * self.products[-1, -1] + 1e-300
-        return float(square), float(np.clip(v @ self.lagged @ v / square, 0, 1))
+        return float(square), float(min(abs(v @ self.lagged @ v) / square, 1))
 
 
 class Regression(Action):
@@ -118,6 +118,17 @@ class Regression(Action):
         end = np.flatnonzero(sizes > PRECISION * sizes.max())[-1] + 2
         fine = np.linspace(0, r[:end][-1], 1025)
         return Exploration(fine, np.interp(fine, r, sizes))
+
+    def roughness(self) -> float:
+        """Return the noise level of the first few inputs, from 8th differences. 0 on a mesh."""
+        if self.data.mesh:
+            return 0.0
+        u = self.data.u.snapshots(0, 8)
+        axis = 1 + int(np.argmax(u.shape[1:]))
+        if u.shape[axis] <= 8 or not u.any():
+            return 0.0
+        # The median ignores steps and kinks. For unit noise it is 0.6745 √C(16, 8).
+        return float(np.median(np.abs(np.diff(u, 8, axis))) / 76.5 / np.sqrt(np.mean(u**2)))
 
     def moments(self, kernels: Kernel, breaks: Array) -> Moments:
         nodes, size = self.nodes, np.size(kernels(breaks[-1:])) + 1

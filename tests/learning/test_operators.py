@@ -1,0 +1,191 @@
+"""Kernels in operators, on data from Gauss quadrature and closed forms."""
+
+import re
+import runpy
+from functools import reduce
+from pathlib import Path
+
+import dolfinx
+import numpy as np
+import pytest
+from mpi4py import MPI
+
+import meanfield_fem as mf
+
+pytestmark = pytest.mark.mpi
+
+ROOT = Path(__file__).parents[2]
+DEMO = runpy.run_path(str(ROOT / "demos" / "operators.py"))
+NAMES, pairs = DEMO["OPERATORS"], DEMO["pairs"]
+
+
+def error(fit, truth=DEMO["kernel"]):
+    return fit.exploration.error(fit.kernel, truth)
+
+
+def bell(r):
+    return np.exp(-4 * r**2)
+
+
+def kernel_of(name):
+    return (lambda r: r * bell(r)) if name == "MeanField" else bell
+
+
+def in_a_box(name, x):
+    """Return u and f [pair, point] at x[point, dim] in the unit box, by a tensor Gauss rule."""
+    dim, (nodes, weights) = x.shape[1], np.polynomial.legendre.leggauss(10)
+    y = np.stack(np.meshgrid(*[(nodes + 1) / 2] * dim), -1).reshape(-1, dim)
+    waves = np.array([[2.0, 1, -1], [-1, 4, 2], [5, -2, 1]])[:, :dim]
+    u, v, z = np.cos(waves @ x.T + 1), np.cos(waves @ y.T + 1), x[:, None] - y
+    r = np.linalg.norm(z, axis=2)
+    rule = bell(r) * reduce(np.multiply.outer, [weights / 2] * dim).ravel()
+    if name != "MeanField":
+        return u, v @ rule.T - (name == "NonlocalDiffusion") * u * rule.sum(axis=1)
+    carried = -np.sin(waves @ x.T + 1) * np.einsum("kd,pqd,pq,kq->kp", waves, z, rule, v)
+    return u, carried + u * (v @ (rule * (dim - 8 * r**2)).T)
+
+
+def on_a_grid(name, axes, **options):
+    x = np.stack(np.meshgrid(*axes, indexing="ij"), -1)
+    u, f = (a.reshape(-1, *x.shape[:-1]) for a in in_a_box(name, x.reshape(-1, len(axes))))
+    return mf.OperatorData(getattr(mf.operators, name)(), u, f, axes, **options)
+
+
+def on_a_mesh(name, dim, cells):
+    make = ["create_unit_interval", "create_unit_square", "create_unit_cube"][dim - 1]
+    mesh = getattr(dolfinx.mesh, make)(MPI.COMM_WORLD, *[cells] * dim)
+    space = dolfinx.fem.functionspace(mesh, ("Lagrange", 2))
+    u, f = in_a_box(name, space.tabulate_dof_coordinates()[:, :dim])
+    u, f = (mf.MeshDensity(space, a, range(3)) for a in (u, f))
+    return mf.OperatorData(getattr(mf.operators, name)(), u, f)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_the_error_falls_with_the_noise_and_as_the_grid_is_refined(name):
+    noises = 0.1, 0.01, 1e-3, 1e-4
+    fits = [mf.learn(pairs(name, 200, noise)) for noise in noises]
+    errors = np.array([error(fit) for fit in fits])
+    assert (errors[1:] < errors[:-1] / 1.5).all()
+    assert all(fit.trusted for fit in fits)
+    assert [fit.noise_level for fit in fits[:3]] == pytest.approx(noises[:3], rel=0.15)
+    assert error(mf.learn(pairs(name, 800, 0.01))) < error(mf.learn(pairs(name, 50, 0.01)))
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_the_default_beats_the_three_penalties(name):
+    *penalties, default = DEMO["errors"](name, 200, 0.01, 0)
+    assert default < min(penalties)
+
+
+def test_the_bands_cover():
+    r = np.linspace(0, 3.8, 100)
+    bands = [mf.learn(pairs(name, 100, 0.03, seed)).band(r) for seed, name in enumerate(NAMES)]
+    truth = DEMO["kernel"](r)
+    assert np.mean([(low < truth) & (truth < high) for low, high in bands]) > 0.85
+
+
+@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda name: on_a_grid(name, [(np.arange(40) + 0.5) / 40], centred=True),
+        lambda name: on_a_grid(name, [np.linspace(0, 1, 25), np.linspace(0, 1, 20) ** 1.2]),
+        lambda name: on_a_grid(name, [np.linspace(0, 1, 13)] * 3),
+        lambda name: on_a_mesh(name, 1, 30),
+        lambda name: on_a_mesh(name, 2, 10),
+        lambda name: on_a_mesh(name, 3, 6),
+    ],
+    ids=["cells", "uneven", "cube", "interval", "triangles", "tetrahedra"],
+)
+def test_the_equations_give_the_true_kernel_the_coefficient_one(name, make):
+    equations = mf.assemble(make(name), mf.Functions([kernel_of(name)], 1.8))
+    assert equations.b[0] / equations.A[0, 0] == pytest.approx(1, abs=0.01)
+
+
+def test_a_kernel_is_learned_and_applied_on_a_mesh():
+    data = on_a_mesh("NonlocalDiffusion", 2, 8)
+    fit = mf.learn(data)
+    assert fit.trusted
+    assert error(fit, bell) < 0.03
+    assert np.abs(fit.predict(data.u).u - data.f.u).max() < 2e-3
+
+
+def test_waves_on_a_ring_are_damped_by_the_kernels_transform():
+    x, k = np.linspace(0, 2 * np.pi, 65), np.arange(12)[:, None]
+    u = np.cos(k * x + 1)
+    f = np.sqrt(np.pi) / 2 * np.exp(-(k**2) / 16) * u
+    data = mf.OperatorData(mf.operators.Integral(), u, f, [x], periodic=True)
+    assert error(mf.learn(data), bell) < 0.01
+
+
+def test_rho_is_the_size_of_what_multiplies_the_kernel():
+    x, r = np.linspace(0, 1, 201), np.linspace(0.1, 0.9, 9)
+    data = mf.OperatorData(mf.operators.Integral(), [1 + 0 * x], [x], [x])
+    assert mf.exploration(data)(r) == pytest.approx(2 * (1 - r), abs=0.02)
+
+
+def test_the_wrong_operator_is_not_trusted():
+    data = pairs("MeanField", 100, 0.01)
+    fit = mf.learn(mf.OperatorData(mf.operators.Integral(), data.u, data.f))
+    assert not fit.trusted
+    assert "pattern" in fit.verdict
+
+
+def test_noisy_inputs_are_not_trusted():
+    data = pairs("NonlocalDiffusion", 200, 0.01)
+    u = data.u.u + 0.005 * np.random.default_rng(1).standard_normal(data.u.u.shape)
+    fit = mf.learn(mf.OperatorData(data.operator, u, data.f, data.u.axes))
+    assert not fit.trusted
+    assert "inputs u" in fit.verdict
+
+
+@pytest.mark.parametrize("cells", [50, 70, 100])
+def test_errors_of_quadrature_at_the_walls_are_not_fitted(cells):
+    assert error(mf.learn(pairs("MeanField", cells, 1e-4))) < 0.02
+
+
+def test_a_noisy_set_does_not_spoil_a_clean_one():
+    clean, noisy = pairs("Integral", 100, 1e-3), pairs("Integral", 80, 0.3, 1)
+    assert error(mf.learn([noisy, clean])) < 2 * error(mf.learn(clean))
+
+
+def test_a_written_fit_reloads_and_applies_its_operator(shared_tmp):
+    data, exact = pairs("MeanField", 100, 0.01), pairs("MeanField", 100, 0).f.u
+    assert "comparison.png" in mf.learn(data).write(shared_tmp / "out", data)
+    f = mf.load(shared_tmp / "out" / "fit.h5").predict(data.u.u)
+    assert np.linalg.norm(f - exact) < 0.005 * np.linalg.norm(exact)
+
+
+def test_the_manuals_operator_is_short_and_recovers_its_kernel(shared_tmp):
+    page = (ROOT / "docs" / "operators.md").read_text(encoding="utf-8")
+    [code] = [c for c in re.findall(r"```python\n(.*?)```", page, re.S) if "def " in c]
+    assert len(code.splitlines()) < 25
+    exec(code, names := {})
+    assert names["fit"].trusted
+    assert error(names["fit"], lambda r: np.exp(-(r**2))) < 0.02
+    names["fit"].save(shared_tmp / "fit.h5")
+    fit, u = mf.load(shared_tmp / "fit.h5"), [u(names["x"]) for u in names["phases"]]
+    with pytest.raises(mf.InputError, match="Pass operator="):
+        fit.predict(u)
+    assert np.std(fit.predict(u, operator=names["kuramoto"]) - names["f"]) < 0.006
+
+
+X = np.linspace(0, 1, 30)
+U, INTEGRAL = np.array([X, X**2]), mf.operators.Integral()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ((mf.operators.Integral, U, U, [X]), "operator is"),
+        ((INTEGRAL, U, U), "Pass axes"),
+        ((INTEGRAL, U, U[:1], [X]), "one f per u"),
+        ((INTEGRAL, U, mf.GridDensity(U, [2 * X], [0, 1]), [X]), "share one grid"),
+        ((INTEGRAL, 0 * U, U, [X]), "zero on these inputs"),
+        ((INTEGRAL, U, 0 * U, [X]), "f is zero"),
+        ((lambda phi, u: u.values, U, U, [X]), r"\[kernel, point\]"),
+    ],
+)
+def test_bad_input_is_named(arguments, message):
+    with pytest.raises(mf.InputError, match=message):
+        mf.learn(mf.OperatorData(*arguments))

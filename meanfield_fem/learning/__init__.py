@@ -8,6 +8,7 @@ from ..core.bases import Basis
 from ..core.equations import NormalEquations
 from ..core.errors import InputError
 from ..core.exploration import Exploration
+from ..core.samples import Samples
 from ..core.trajectories import Trajectories
 from ..core.types import Progress, silent
 from ..fit import Fit
@@ -40,6 +41,11 @@ def learn(
             checks.choice("method", method, ("least squares",))
         with parallel.one_blas_thread():
             return operators.Problem(listed(data), nu, comm, progress, options).fit()
+    if isinstance(listed(data)[0], Samples):
+        from . import samples
+
+        with parallel.one_blas_thread():
+            return samples.fit(Request.of(listed(data), nu, comm, progress, options), method)
     if isinstance(listed(data)[0], Trajectories):
         from . import particles
 
@@ -86,6 +92,10 @@ def assemble(
             request, mechanics = particles.requested(data, nu, comm, progress, options)
             problem = particles.motion(request, mechanics)
             return problem.assemble(basis, bool(mechanics.alignment)).equations
+        if isinstance(listed(data)[0], Samples):
+            from . import samples
+
+            return samples.assemble(Request.of(listed(data), nu, comm, progress, options), method)
         return direct.Direct(
             Request.of(listed(data), nu, comm, progress, options), method
         ).assemble(basis)
@@ -101,4 +111,8 @@ def exploration(data: Any, *, comm: parallel.Comm | None = None) -> Exploration:
 
             problem = particles.motion(*particles.requested(data, None, comm, silent, {}))
             return particles.within_reach(problem).equations.exploration
+        if isinstance(listed(data)[0], Samples):
+            from . import samples
+
+            return samples.exploration(Request.of(listed(data), 0.0, comm, silent, {}))
         return direct.exploration([direct.Series(density, comm) for density in listed(data)])

@@ -11,6 +11,7 @@ from ..core.equations import NormalEquations
 from ..core.errors import InputError
 from ..core.exploration import Exploration
 from ..core.library import Library
+from ..core.samples import Samples
 from ..core.terms import Logistic, Polynomial, Potential
 from ..core.trajectories import Trajectories
 from ..core.types import Array, Progress
@@ -137,6 +138,8 @@ def listed(data: Any) -> list[Any]:
     experiments = list(data) if isinstance(data, list | tuple) else [data]
     if not experiments:
         raise InputError("The list of experiments is empty. Give at least one.")
+    if len({isinstance(experiment, Samples) for experiment in experiments}) > 1:
+        raise InputError("Samples and other data cannot be fitted together. Learn from each.")
     if len({isinstance(experiment, Trajectories) for experiment in experiments}) > 1:
         raise InputError("Trajectories and densities cannot be fitted together. Learn from each.")
     return experiments

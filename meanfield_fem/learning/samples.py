@@ -1,0 +1,224 @@
+"""Fits to unlabelled clouds: weigh the balances by their noise, solve, and judge."""
+
+from contextlib import suppress
+from dataclasses import replace
+from functools import reduce
+from typing import Any
+
+import numpy as np
+from scipy import linalg
+
+from ..core import checks
+from ..core.bases import Basis
+from ..core.equations import NormalEquations, Unknown
+from ..core.errors import InputError, SolverError
+from ..core.exploration import Exploration
+from ..core.grid import GridDensity
+from ..core.samples import Samples
+from ..core.types import Array
+from ..fit import Fit
+from ..fit.particles import Particles
+from ..inverse import Estimate
+from ..losses.samples import Balance, Clouds, default_splines, windows
+from ..losses.samples_moments import Probes
+from .request import Request
+from .verdict import Agreement, judge
+
+METHODS = ("probabilistic", "likelihood")
+WINDOWS = 6
+BINS = (96, 32, 14)  # of a histogram, along an axis, by dimension
+MOST_DIMENSIONS = 3  # for a histogram, and for estimating ν
+
+
+class Problem:
+    """The balances of all the experiments, in several windows of time. Calls are collective."""
+
+    def __init__(self, request: Request) -> None:
+        self.request, clouds = request, _clouds(request)
+        splines, tests = default_splines(clouds)
+        probes = Probes.of(splines, tests, request.experiments[0].dim)
+
+        def balances(basis: Basis) -> list[Balance]:
+            return [Balance(c, basis, probes, windows(c.samples.times, WINDOWS)) for c in clouds]
+
+        self.balances = balances(request.basis or splines)
+        rho = _mixed([balance.exploration for balance in self.balances])
+        basis = request.choose_basis(splines, rho)
+        if basis is not self.balances[0].basis:
+            self.balances = balances(basis)
+        self.unknown = Unknown(basis, rho)
+        self.scalars = ("nu",) * (request.viscosities[0] is None)
+
+    def solve(self) -> Estimate:
+        """Return the estimate. The noise depends on φ and ν, so each round weighs the next."""
+        rho, span = self.unknown.exploration, np.ptp(self.request.experiments[0].times)
+        c, guess = np.zeros(self.unknown.basis.size), float(rho.quantile(0.5) ** 2 / span / 100)
+        for turn in range(2 + len(self.scalars) + (not self.balances[0].drawn)):
+            rows = []
+            for balance, nu in zip(self.balances, self.request.viscosities, strict=True):
+                # Without noise and without a pilot, nothing would set the first round's weights.
+                level = guess if nu is None or not (nu or turn) else nu
+                rows.append(_whitened(_system(balance, nu), balance.covariance(c, level)))
+            system = np.vstack(rows)
+            self.J, self.y = system[:, :-1], system[:, -1]
+            A = self.J.T @ self.J
+            estimate = self.request.solve(
+                NormalEquations(A, self.J.T @ self.y, (self.unknown,), A, 1.0, True, self.scalars)
+            )
+            c, guess = estimate.kernel.coefficients, max(estimate.scalars.get("nu", 0), guess / 30)
+        return estimate
+
+    def agreement(self, estimate: Estimate) -> Agreement:
+        """Does one law balance every window of time, to within the noise?"""
+        r, projection = self.unknown.basis.projection
+        c = np.r_[projection @ estimate.kernel(r), list(estimate.scalars.values())]
+        count = max(self.y.size, 1)
+        excess = float(np.sum((self.y - self.J @ c) ** 2)) / count
+        if excess > 1.2 + 4 * np.sqrt(2 / count):
+            return Agreement(
+                False,
+                "the fitted model does not reproduce the data. The distances between pairs change "
+                f"in ways that it misses by {np.sqrt(excess):.2g} times the noise. Check the times "
+                "and nu, and pass independent=True if each snapshot is a fresh draw",
+            )
+        if max(samples.times.size for samples in self.request.experiments) < 4:
+            return Agreement(
+                False, "under four snapshots cannot show that one law holds throughout"
+            )
+        return Agreement(
+            True, "the model reproduces the changing distances between pairs to within their noise"
+        )
+
+
+def fit(request: Request, method: str | None) -> Fit:
+    """Return the fit. By default the likelihood is tried too, where it can pay. Collective."""
+    if method is not None:
+        checks.choice("method", method, METHODS)
+    if method == "likelihood":
+        return _likelihood(request)
+    problem = Problem(request)
+    estimate = problem.solve()
+    nu = max(estimate.scalars["nu"], 0.0) if problem.scalars else request.nu
+    trusted, verdict = judge(problem.agreement(estimate), estimate)
+    noise = float(np.sqrt(min(1, problem.y.size / max(problem.y @ problem.y, 1e-300))))
+    plain = Fit(estimate, "probabilistic", nu, trusted, verdict, noise, _setting(request))
+    # The likelihood takes the counts' noise to be fresh each time, and is slow off the line.
+    if method or not all(s.independent and s.dim == 1 for s in request.experiments):
+        return plain
+    with suppress(SolverError, InputError):
+        rival = _likelihood(request)
+        sharper = rival.estimate.kernel.uncertainty < estimate.kernel.uncertainty
+        if rival.trusted and sharper and problem.agreement(rival.estimate).holds:
+            return rival
+    return plain
+
+
+def assemble(request: Request, method: str) -> NormalEquations:
+    """Return the loss over the whole span of time, in the request's basis. Collective."""
+    checks.choice("method", method, METHODS[:1])
+    basis = request.basis
+    if basis is None or None in request.viscosities:
+        raise InputError("To assemble samples, give a basis and nu.")
+    probes = Probes.of(*basis.as_splines(), request.experiments[0].dim)
+    # A kernel that jumps at 0 or at the reach puts a δ in ∇·K, which no sample meets.
+    tests = linalg.null_space(basis(np.array([0, basis.reach])), 1e-9)
+    if np.count_nonzero(ends := np.abs(basis(np.array([0, basis.reach]))).sum(axis=0)) == 2:
+        tests = np.eye(basis.size)[:, ends == 0]
+    pilot = Problem(replace(request, basis=None, regularizer=None, kernel=None)).solve().kernel
+    r, projection = basis.projection
+    parts = []
+    for clouds, nu in zip(_clouds(request), request.viscosities, strict=True):
+        times = clouds.samples.times
+        balance = Balance(clouds, basis, probes, windows(times, 1) / np.ptp(times))
+        parts.append(
+            NormalEquations(
+                (balance.J + balance.J.T) / 2,
+                _system(balance, nu)[:, -1],
+                (Unknown(basis, balance.exploration),),
+                balance.covariance(projection @ pilot(r), nu or 0.0),
+                float(clouds.samples.sizes.mean() * np.ptp(times)),
+                calibrated=True,
+                tests=tests,
+            )
+        )
+    return reduce(NormalEquations.__add__, parts)
+
+
+def exploration(request: Request) -> Exploration:
+    """Return ρ. Collective."""
+    clouds = [Clouds(samples, request.comm, request.progress) for samples in request.experiments]
+    splines, tests = default_splines(clouds)
+    probes = Probes.of(splines, tests, request.experiments[0].dim)
+    return _mixed(
+        [Balance(c, splines, probes, windows(c.samples.times, 1)).exploration for c in clouds]
+    )
+
+
+def _clouds(request: Request) -> list[Clouds]:
+    if not request.direct_applies:
+        raise InputError("growth and potential are for densities. Leave them out for samples.")
+    if len(dims := {samples.dim for samples in request.experiments}) > 1:
+        raise InputError(f"The experiments must have one dimension, but have {sorted(dims)}.")
+    if (dim := dims.pop()) > MOST_DIMENSIONS and None in request.viscosities:
+        raise InputError(
+            f"In {dim} dimensions, samples cannot tell diffusion from repulsion. Give nu."
+        )
+    return [Clouds(samples, request.comm, request.progress) for samples in request.experiments]
+
+
+def _system(balance: Balance, nu: float | None) -> Array:
+    """Return the columns of the unknowns, and then the right side."""
+    if nu is None:
+        return np.column_stack([balance.J, -balance.D, balance.y])
+    return np.column_stack([balance.J, balance.y + nu * balance.D])
+
+
+def _whitened(system: Array, covariance: Array) -> Array:
+    norms = np.sqrt(np.abs(np.diag(covariance)))
+    scale = np.divide(1, norms, out=np.zeros_like(norms), where=norms > 0)
+    variances, directions = linalg.eigh(scale[:, None] * covariance * scale)
+    kept = variances > max(1e-10 * variances[-1], -variances[0])
+    if not kept.any():
+        raise InputError("The snapshots do not change, and nu is 0, so they say nothing about φ.")
+    return (directions[:, kept] / np.sqrt(variances[kept])).T * scale @ system
+
+
+def _mixed(laws: list[Exploration]) -> Exploration:
+    rho = laws[0]
+    for count, other in enumerate(laws[1:], 2):
+        rho = rho.mixed(other, 1 / count)
+    return rho
+
+
+def _setting(request: Request) -> Particles:
+    """Return the setting of first-order particles, so that a prediction simulates them."""
+    sizes = {None if s.independent else int(n) for s in request.experiments for n in s.sizes}
+    options = {"order": 1, "normalization": "mean", "coupling": "gravitational", "box": None}
+    fitting: dict[str, Any] = {"order": 1, "fitted": None, "relative_to": None}
+    count = sizes.pop() if len(sizes) == 1 else None
+    return Particles([None], [("kernel", 0, 0)], options, True, 0.0, fitting, count, 1.0)
+
+
+def _likelihood(request: Request) -> Fit:
+    from . import simulating
+
+    if not all(s.independent and s.dim <= MOST_DIMENSIONS for s in request.experiments):
+        raise InputError(
+            'method="likelihood" takes independent samples in one to three dimensions. Leave it out.'
+        )
+    histograms = list(map(_histogram, request.experiments))
+    found = simulating.fit(replace(request, experiments=histograms), "likelihood")
+    return replace(found, setting=_setting(request))
+
+
+def _histogram(samples: Samples) -> GridDensity:
+    """Return the density in a box with room to spare, so that its walls do not act."""
+    lower = np.min([x.min(axis=0) for x in samples.positions], axis=0)
+    upper = np.max([x.max(axis=0) for x in samples.positions], axis=0)
+    room = 0.1 * np.max(upper - lower)
+    edges = list(np.linspace(lower - room, upper + room, BINS[samples.dim - 1] + 1).T)
+    population = samples.sizes.mean()
+    counts = np.array(
+        [np.histogramdd(x, edges)[0] * population / len(x) for x in samples.positions]
+    )
+    return GridDensity.from_counts(counts, edges, samples.times, population)

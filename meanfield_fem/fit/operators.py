@@ -59,5 +59,5 @@ class Mapped:
 
     @classmethod
     def from_record(cls, record: dict[str, Any]) -> Self:
-        operator = SHIPPED[record["name"]] if record["operator"] else None
-        return cls(**record | {"operator": operator})
+        record.update(operator=SHIPPED[record["name"]] if record["operator"] else None)
+        return cls(**record)

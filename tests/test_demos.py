@@ -25,6 +25,7 @@ SMALL = {
     "lennard_jones": ({"side": 6, "end": 1.0}, 0.05),
     "flocking": ({"runs": 4}, 0.05),
     "gravity": ({"years": 2.0}, 0.05),
+    "samples": ({"count": 300}, 0.2),
     "operators": ({"noises": (0.01,), "meshes": (100,), "seeds": 1}, 0.1),
     "losses": ({"noises": (0.01,), "counts": (11,), "seeds": 1}, 0.1),
 }

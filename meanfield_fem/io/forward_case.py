@@ -36,7 +36,7 @@ class MeshTable(Table):
     x: _Range | None = None
     y: _Range | None = None
     z: _Range | None = None
-    cells: Annotated[list[PositiveInt], one_or_list] = []
+    cells: Annotated[list[PositiveInt], one_or_list] = Field(default=[])
     simplices: bool = False
     periodic: bool | list[bool] = False
 

@@ -16,7 +16,7 @@ from ..core.library import Library
 from ..core.types import Array, Progress
 from ..fit import Fit
 from ..fit.operators import Mapped
-from ..inverse import Curve, GaussianProcess, jumps, priors, sharpen
+from ..inverse import Curve, Estimate, GaussianProcess, jumps, priors, sharpen
 from ..inverse.penalties import Candidate
 from ..losses.knots import graded_splines
 from ..losses.operators.data import OperatorData
@@ -27,6 +27,7 @@ from .verdict import Agreement, judge, percent
 
 TOLERATED = 0.02  # a pattern in the residual, relative to f
 NOISY_INPUTS = 1e-3, 0.3  # roughness of u that is taken for noise. Rougher inputs are random probes
+ACROSS_JUMPS = 3e-3  # the accuracy, relative to f, that is counted on where φ jumps
 CAPTION = "The outputs f, against the learned operator's. The number of the pair stands for time."
 
 
@@ -78,6 +79,26 @@ class Problem:
             ]
         return reduce(add, each)
 
+    def _sharpened(
+        self, equations: NormalEquations, smooth: Estimate, request: Request
+    ) -> Estimate:
+        """Return the estimate with jumps, if φ has any.
+
+        Quadrature across a jump is of low order, so the search takes f to be no better than that.
+        """
+
+        def blurred(exact: NormalEquations) -> NormalEquations:
+            return replace(exact, covariance=max(variance(exact), least) * exact.A)
+
+        def variance(of: NormalEquations) -> float:
+            return float(np.trace(of.covariance) / np.trace(of.A))
+
+        count = sum(pairs.count for pairs in self._sets)
+        least = ACROSS_JUMPS**2 * abs(equations.b @ smooth.coefficients) / count
+        return sharpen(
+            lambda b: blurred(self.assemble(b)), blurred(equations), smooth, request.solve
+        )[1]
+
     def fit(self) -> Fit:
         request, rho = self._request, self.exploration()
         automatic, resolution = request.automatic, min(s.nodes.resolution for s in self._sets)
@@ -89,7 +110,7 @@ class Problem:
         equations = self.assemble(request.choose_basis(splines, rho))
         estimate = request.solve(equations)
         if automatic:
-            _, estimate = sharpen(self.assemble, equations, estimate, request.solve)
+            estimate = self._sharpened(equations, estimate, request)
         checked = [_check(pairs, estimate.kernel) for pairs in self._sets]
         agreement, level = max(checked, key=lambda check: (not check[0].holds, check[1]))
         kept = tuple(_balance(pairs, estimate.kernel) for pairs in self._sets[:MOST_EXPERIMENTS])

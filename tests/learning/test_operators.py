@@ -144,6 +144,16 @@ def test_errors_of_quadrature_at_the_walls_are_not_fitted(cells):
     assert error(mf.learn(pairs("MeanField", cells, 1e-4))) < 0.02
 
 
+@pytest.mark.parametrize("noise", [1e-3, 0])
+def test_a_peridynamic_horizon_is_found(noise):
+    x, k = np.linspace(0, 4, 201), np.arange(1, 7)[:, None]
+    u, a, b = np.cos(k * x + k), (x - 0.73).clip(0), (x + 0.73).clip(max=4)
+    f = (np.sin(k * b + k) - np.sin(k * a + k)) / k - (b - a) * u
+    f += noise * np.random.default_rng(0).standard_normal(f.shape)
+    fit = mf.learn(mf.OperatorData(mf.operators.NonlocalDiffusion(), u, f, [x]))
+    assert fit.kernel([0.1, 0.72, 0.74, 2]) == pytest.approx([1, 1, 0, 0], abs=0.02)
+
+
 def test_a_noisy_set_does_not_spoil_a_clean_one():
     clean, noisy = pairs("Integral", 100, 1e-3), pairs("Integral", 80, 0.3, 1)
     assert error(mf.learn([noisy, clean])) < 2 * error(mf.learn(clean))

@@ -57,7 +57,12 @@ class InitialState:
         peak = np.abs(observations.blurred[0][0]).max()
         visible = observations.significant[:1]
         visible = visible if visible.any() else np.abs(observations.blurred[0][:1])
-        envelope = np.log(observations.blur(visible, BLUR)[0] + 1e-9 * peak + 1e-300)
+        # What noise the envelope keeps, f cannot take out, so it is blurred by its own width.
+        soft = observations.blur(visible, BLUR)[0]
+        slopes = np.sum(np.square(np.gradient(soft))) / observations.dim
+        size = np.sqrt(np.sum(soft**2) / (2 * slopes + 1e-300))
+        width = float(np.clip(size, BLUR, max(BLUR, min(soft.shape) / 8)))
+        envelope = np.log(observations.blur(visible, width)[0] + 1e-9 * peak + 1e-300)
         none = np.zeros((0, observations.dim)), np.zeros((0, 0)), np.zeros(0)
         best = cls(observations, envelope, 1.0, *none)
         base = np.log(best.density(observations.points, best.start))
@@ -110,7 +115,7 @@ def _basis(
     factor, left, chosen = np.zeros((most, len(points))), np.ones(len(points)), []
     for k in range(most):
         pivot = int(np.argmax(left * squares))
-        if k and (left @ squares < 3 or left[pivot] < 1e-10):
+        if k and (left @ squares < 0.5 or left[pivot] < 1e-10):
             break
         column = _correlation(observations, points[[pivot]], points, length)[0]
         factor[k] = (column - factor[:k, pivot] @ factor[:k]) / np.sqrt(left[pivot])
@@ -123,7 +128,7 @@ def _basis(
 def _fit(features: Array, base: Array, samples: Array) -> tuple[float, float, Array]:
     """Fit samples ≈ exp(base + features z) + unit noise. Return evidence, amplitude and z."""
     z = np.zeros(features.shape[1])
-    for _ in range(5):
+    for _ in range(8):
         model = np.exp(base + features @ z)
         J = model[:, None] * features
         sizes, directions = linalg.eigh(J.T @ J)

@@ -18,7 +18,7 @@ from ..core.samples import Samples
 from ..core.types import Array
 from ..fit import Fit
 from ..fit.particles import Particles
-from ..inverse import Estimate
+from ..inverse import Curve, Estimate
 from ..losses.samples import Balance, Clouds, default_splines, windows
 from ..losses.samples_moments import Probes
 from .request import Request
@@ -47,32 +47,91 @@ class Problem:
         if basis is not self.balances[0].basis:
             self.balances = balances(basis)
         self.unknown = Unknown(basis, rho)
-        self.scalars = ("nu",) * (request.viscosities[0] is None)
+        span = np.ptp(request.experiments[0].times)
+        # A diffusivity that alone would spread the clouds about as wide as they are.
+        self._ceiling = float(rho.quantile(0.5) ** 2 / span)
 
     def solve(self) -> Estimate:
-        """Return the estimate. The noise depends on φ and ν, so each round weighs the next."""
-        rho, span = self.unknown.exploration, np.ptp(self.request.experiments[0].times)
-        c, guess = np.zeros(self.unknown.basis.size), float(rho.quantile(0.5) ** 2 / span / 100)
-        for turn in range(2 + len(self.scalars) + (not self.balances[0].drawn)):
-            rows = []
-            for balance, nu in zip(self.balances, self.request.viscosities, strict=True):
-                # Without noise and without a pilot, nothing would set the first round's weights.
-                level = guess if nu is None or not (nu or turn) else nu
-                rows.append(_whitened(_system(balance, nu), balance.covariance(c, level)))
-            system = np.vstack(rows)
-            self.J, self.y = system[:, :-1], system[:, -1]
-            A = self.J.T @ self.J
-            estimate = self.request.solve(
-                NormalEquations(A, self.J.T @ self.y, (self.unknown,), A, 1.0, True, self.scalars)
-            )
-            c, guess = estimate.kernel.coefficients, max(estimate.scalars.get("nu", 0), guess / 30)
+        """Return the estimate. The noise depends on φ, so each round weighs the next."""
+        stated = self.request.viscosities
+        c: Array = np.zeros(self.unknown.basis.size)
+        if None in stated:
+            return self._scan()
+        known = [nu or 0.0 for nu in stated]
+        for turn in range(2 + (not self.balances[0].drawn)):
+            # Without noise and without a pilot, nothing would set the first round's weights.
+            estimate = self._round(c, known, None if turn or all(known) else self._ceiling / 100)
+            c = estimate.kernel.coefficients
         return estimate
+
+    def _round(self, pilot: Array, viscosities: list[float], jitter: float | None) -> Estimate:
+        pairs = zip(self.balances, viscosities, strict=True)
+        system = np.vstack(
+            [
+                _whitened(np.c_[b.J, b.y + nu * b.D], b.covariance(pilot, nu, jitter))
+                for b, nu in pairs
+            ]
+        )
+        self.J, self.y = system[:, :-1], system[:, -1]
+        A = self.J.T @ self.J
+        return self.request.solve(
+            NormalEquations(A, self.J.T @ self.y, (self.unknown,), A, calibrated=True)
+        )
+
+    def _scan(self) -> Estimate:
+        """Average the fits over ν, each weighed by its misfit relative to its own noise.
+
+        ν multiplies the noisiest term, so as one more coefficient it would shrink towards 0.
+        """
+
+        def along(values: Array, c: Array, jitter: float | None) -> tuple[list[Estimate], Array]:
+            estimates, misfits = [], []
+            for nu in values:
+                estimates.append(self._round(c, [nu] * len(self.balances), jitter))
+                c = estimates[-1].kernel.coefficients
+                misfits.append(np.sum((self.y - self.J @ c) ** 2))
+            return estimates, np.array(misfits) - min(misfits)
+
+        values = self._ceiling * np.geomspace(1e-4, 1, 11)
+        estimates, misfits = along(values, np.zeros(self.unknown.basis.size), None)
+        plausible, best = np.flatnonzero(misfits < 9), values[misfits.argmin()]
+        first, last = max(plausible[0] - 1, 0), min(plausible[-1] + 1, values.size - 1)
+        values = np.geomspace(values[first], values[last], 11)
+        # A martingale that grows with ν favours a high ν, and a fixed one a low ν. Both count.
+        jitters = [None] if all(s.independent for s in self.request.experiments) else [best, None]
+        scans = [along(values, estimates[first].kernel.coefficients, j) for j in jitters]
+        estimates, values = [e for found, _ in scans for e in found], np.tile(values, len(scans))
+        odds = np.exp(-np.array([misfits for _, misfits in scans]) / 2)
+        weights = (odds / odds.sum(axis=1, keepdims=True)).ravel() / len(scans)
+
+        curves = [estimate.kernel for estimate in estimates]
+        points = np.c_[[curve.coefficients for curve in curves], values]
+        mean, k = weights @ points, weights.argmax()
+        # Each value stands for its whole step of the scan.
+        step = np.vstack([np.gradient(p, axis=0) for p in np.split(points, len(scans))])[k]
+        between = ((points - mean).T * weights) @ (points - mean) + np.outer(step, step) / 12
+        within = sum(w * c.spread @ c.spread.T for w, c in zip(weights, curves, strict=True))
+        final = self._round(mean[:-1], [mean[-1]] * len(self.balances), None)
+        covariance = within + between[:-1, :-1]
+        curve = Curve.of(self.unknown, mean[:-1], covariance, curves[k].prior, curves[k].strength)
+        errors = {"nu": float(np.sqrt(between[-1, -1]))}
+        return replace(
+            final, curves=(curve,), scalars={"nu": float(mean[-1])}, standard_errors=errors
+        )
+
+    def confirms(self, rival: Estimate) -> bool:
+        """Does another method's estimate balance the windows too, at its own ν?"""
+        if (nu := rival.scalars.get("nu")) is not None:
+            self._round(self._coefficients(rival), [nu] * len(self.balances), None)
+        return self.agreement(rival).holds
+
+    def _coefficients(self, estimate: Estimate) -> Array:
+        r, projection = self.unknown.basis.projection
+        return projection @ estimate.kernel(r)
 
     def agreement(self, estimate: Estimate) -> Agreement:
         """Does one law balance every window of time, to within the noise?"""
-        r, projection = self.unknown.basis.projection
-        c = np.r_[projection @ estimate.kernel(r), list(estimate.scalars.values())]
-        count = max(self.y.size, 1)
+        c, count = self._coefficients(estimate), self.y.size
         excess = float(np.sum((self.y - self.J @ c) ** 2)) / count
         if excess > 1.2 + 4 * np.sqrt(2 / count):
             return Agreement(
@@ -98,9 +157,9 @@ def fit(request: Request, method: str | None) -> Fit:
         return _likelihood(request)
     problem = Problem(request)
     estimate = problem.solve()
-    nu = max(estimate.scalars["nu"], 0.0) if problem.scalars else request.nu
+    nu = estimate.scalars.get("nu", request.nu)
     trusted, verdict = judge(problem.agreement(estimate), estimate)
-    noise = float(np.sqrt(min(1, problem.y.size / max(problem.y @ problem.y, 1e-300))))
+    noise = float(np.sqrt(problem.y.size / max(float(problem.y @ problem.y), problem.y.size)))
     plain = Fit(estimate, "probabilistic", nu, trusted, verdict, noise, _setting(request))
     # The likelihood takes the counts' noise to be fresh each time, and is slow off the line.
     if method or not all(s.independent and s.dim == 1 for s in request.experiments):
@@ -108,7 +167,7 @@ def fit(request: Request, method: str | None) -> Fit:
     with suppress(SolverError, InputError):
         rival = _likelihood(request)
         sharper = rival.estimate.kernel.uncertainty < estimate.kernel.uncertainty
-        if rival.trusted and sharper and problem.agreement(rival.estimate).holds:
+        if rival.trusted and sharper and problem.confirms(rival.estimate):
             return rival
     return plain
 
@@ -133,7 +192,7 @@ def assemble(request: Request, method: str) -> NormalEquations:
         parts.append(
             NormalEquations(
                 (balance.J + balance.J.T) / 2,
-                _system(balance, nu)[:, -1],
+                balance.y + (nu or 0.0) * balance.D,
                 (Unknown(basis, balance.exploration),),
                 balance.covariance(projection @ pilot(r), nu or 0.0),
                 float(clouds.samples.sizes.mean() * np.ptp(times)),
@@ -164,13 +223,6 @@ def _clouds(request: Request) -> list[Clouds]:
             f"In {dim} dimensions, samples cannot tell diffusion from repulsion. Give nu."
         )
     return [Clouds(samples, request.comm, request.progress) for samples in request.experiments]
-
-
-def _system(balance: Balance, nu: float | None) -> Array:
-    """Return the columns of the unknowns, and then the right side."""
-    if nu is None:
-        return np.column_stack([balance.J, -balance.D, balance.y])
-    return np.column_stack([balance.J, balance.y + nu * balance.D])
 
 
 def _whitened(system: Array, covariance: Array) -> Array:
@@ -204,7 +256,7 @@ def _likelihood(request: Request) -> Fit:
 
     if not all(s.independent and s.dim <= MOST_DIMENSIONS for s in request.experiments):
         raise InputError(
-            'method="likelihood" takes independent samples in one to three dimensions. Leave it out.'
+            'method="likelihood" takes independent samples in up to 3 dimensions. Leave it out.'
         )
     histograms = list(map(_histogram, request.experiments))
     found = simulating.fit(replace(request, experiments=histograms), "likelihood")

@@ -118,8 +118,11 @@ class Balance:
         masses, widths = np.pad(counts[seen[0] : seen[-1] + 1], 1), np.pad(np.diff(edges), 1)
         return Exploration(edges, (masses[1:] + masses[:-1]) / (widths[1:] + widths[:-1]))
 
-    def covariance(self, c: Array, nu: float) -> Array:
-        """Return the covariance of the noise, if the truth is near the coefficients c and ν."""
+    def covariance(self, c: Array, nu: float, jitter: float | None = None) -> Array:
+        """Return the covariance of the noise, if the truth is near the coefficients c and ν.
+
+        A `jitter` stands for ν in the martingale alone.
+        """
         m, hats = self._moments, self._hats
         rates = m.work @ c - nu * m.laplacian
         # The gap between two rules in time bounds the error of the better.
@@ -127,8 +130,8 @@ class Balance:
         sizes = np.abs(self._rule) @ (np.abs(m.work @ c) + nu * np.abs(m.laplacian))
         total = np.outer(gap, gap) + np.diag(PRECISION**2 * (sizes.ravel() ** 2 + self.y**2))
         if not self.clouds.samples.independent:
-            martingale = np.tensordot(self._trapezoid, m.power, 1) * 2 * nu / self._population
-            total += _spread(hats, martingale)
+            martingale = np.tensordot(self._trapezoid, m.power, 1) / self._population
+            total += 2 * (jitter or nu) * _spread(hats, martingale)
         if not self.drawn:
             return total + _spread(self._change, np.array(self._dealing)) + self._flicker(rates)
         kernel: Kernel = lambda r: self.basis(r) @ c  # noqa: E731

@@ -77,7 +77,9 @@ def moments(groups: Array, trial: BSplines, probes: Probes, population: float) -
     sizes = np.isfinite(groups[:, :, 0]).sum(axis=1).astype(float)
     pairs, triples = sizes @ (sizes - 1), sizes @ ((sizes - 1) * (sizes - 2))
     sums = [PairSums(s, np.zeros(width)) for s in dict.fromkeys([probes.splines, trial])]
-    work, power = 0.0, 0.0
+    work, power = (
+        np.zeros((probes.matrix.shape[1], n)) for n in (trial.size, probes.matrix.shape[1])
+    )
     step = max(1, CHUNK // (width * dim * trial.size))
     for start in range(0, len(groups), step):
         forces = [s(groups[start : start + step]).reshape(-1, s.columns) for s in sums]
@@ -86,7 +88,7 @@ def moments(groups: Array, trial: BSplines, probes: Probes, population: float) -
     counts = sums[0].counts[0, 0] / pairs
     weighted, others = probes.values.T * counts, 1 - 1 / population
 
-    def mean(squares: Array | float, own: Array) -> Array:
+    def mean(squares: Array, own: Array) -> Array:
         """Weigh the j = k terms of a square as the population does: not at all, if infinite."""
         distinct = (squares - pairs * own) / triples
         return others * ((1 - 2 / population) * distinct + own / population)

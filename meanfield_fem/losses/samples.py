@@ -22,7 +22,8 @@ from ..core.samples import Samples
 from ..core.types import Array, Kernel, Progress
 from .samples_moments import Moments, Probes, dealing_error, dealt, moments, scatter
 
-LEVELS = (0.02, 0.07, 0.16, 0.3, 0.46, 0.62, 0.77, 0.89, 0.97, 1)  # of ρ, at the tests' knots
+# Of ρ, at the tests' knots. Further out, a test would rest on too few points to know its noise.
+LEVELS = (0.02, 0.07, 0.16, 0.28, 0.42, 0.56, 0.7, 0.82, 0.92, 1)
 PRECISION = 1e-3  # of sums over binned distances
 
 

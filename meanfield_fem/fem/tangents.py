@@ -39,11 +39,11 @@ def tangents(
 ) -> Iterator[Array]:
     """Yield the tangents [unknown, j] at the `wanted` times, given states[time, unknown].
 
+    `initial` holds ∫ x w at the start, so that the tangents begin as projections.
     The first tangents are driven by the fluxes of the `sources`, which add their divergence to
     ∂ₜu, and the next by the gains, which add themselves. The rest have no source. Collective.
     """
     rule = galerkin.quadrature
-    past = deque([(times[0], initial)], maxlen=4)
     pending = deque(wanted)
     with ExitStack() as stack:
         mass = galerkin.matrix(rule.mass)
@@ -51,6 +51,7 @@ def tangents(
         stack.callback(mass.destroy)
         stack.callback(system.destroy)
         solve = stack.enter_context(_BlockSolver(system, initial.shape, galerkin.domain.dim))
+        past = deque([(times[0], solve(initial))], maxlen=4)
         for t, state in zip(times[1:], states[1:, :, None], strict=True):
             known, blocks = zip(*list(past)[-3:], strict=True)
             slopes = _slopes(np.array([*known, t]))

@@ -146,10 +146,8 @@ class Experiment:
         galerkin, nu = simulation.galerkin, simulation.density.nu or 0.0
         start = np.zeros((galerkin.unknowns.size, basis.size + 1 + len(law.scalars)))
         if with_initial and self.initial:
-            nodes = galerkin.domain.positions(galerkin.element.points)
-            changes = self.initial.derivatives(nodes.reshape(-1, nodes.shape[2]), simulation.z)
-            cells = changes.reshape(len(changes), *nodes.shape[:2])
-            start = np.hstack([start, galerkin.unknowns.average(cells)])
+            changes = self.initial.derivatives(galerkin.quadrature.points, simulation.z)
+            start = np.hstack([start, galerkin.test_values(changes)])
         history = simulation.steps, simulation.states
         sources, wanted = _sources(galerkin, law, basis), self.observations.times
         for block in tangents(galerkin, nu, law.growth, *history, start, sources, wanted):

@@ -33,7 +33,12 @@ _HOMES = {
     "to_density": "bridge",
     "write": "io.writing",
 }
-_MODULES = {"inverse": "inverse", "kernels": "core.kernels", "operators": "losses.operators"}
+_MODULES = {
+    "studies": "studies",
+    "inverse": "inverse",
+    "kernels": "core.kernels",
+    "operators": "losses.operators",
+}
 
 __all__ = [*_HOMES, *_MODULES]
 

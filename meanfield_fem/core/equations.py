@@ -121,7 +121,10 @@ class NormalEquations:
             A=p * self.A + q * other.A,
             b=p * self.b + q * other.b,
             unknowns=tuple(
-                replace(mine, exploration=mine.exploration.mixed(theirs.exploration, q))
+                replace(
+                    mine,
+                    exploration=Exploration.mean([(mine.exploration, p), (theirs.exploration, q)]),
+                )
                 for mine, theirs in zip(self.unknowns, other.unknowns, strict=True)
             ),
             covariance=p**2 * self.covariance + q**2 * other.covariance,

@@ -1,5 +1,6 @@
 """The exploration measure ρ: how often the data show each distance."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -43,16 +44,15 @@ class Exploration:
         exact = truth(r)
         return float(np.sqrt(weights @ (estimate(r) - exact) ** 2 / (weights @ exact**2)))
 
-    def tempered(self, power: float) -> "Exploration":
-        """Return the law with density ∝ ρ^power, which is flatter for powers below 1."""
-        return Exploration(self.r, self.density**power)
-
-    def mixed(self, other: "Exploration", share: float) -> "Exploration":
-        """Return (1 − share) ρ + share ρ_other."""
-        r = np.union1d(self.r, other.r)
-        if r.size > 2 * max(self.r.size, other.r.size, 2048):
-            r = np.r_[r[:-1:2], r[-1]]
-        return Exploration(r, (1 - share) * self(r) + share * other(r))
+    @classmethod
+    def mean(cls, parts: Sequence[tuple["Exploration", float]]) -> "Exploration":
+        """Return the mixture of laws with the given weights."""
+        if len(parts) == 1:
+            return parts[0][0]
+        r = np.unique(np.concatenate([rho.r for rho, _ in parts]))
+        stride = -(-r.size // (2 * max(2048, *(rho.r.size for rho, _ in parts))))
+        r = np.r_[r[:-1:stride], r[-1]]
+        return cls(r, np.sum([(weight + 1e-300) * rho(r) for rho, weight in parts], axis=0))
 
     @cached_property
     def _cumulative(self) -> Array:

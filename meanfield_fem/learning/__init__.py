@@ -1,23 +1,21 @@
 """From data to a fit: pick the loss, the basis and the prior."""
 
+from importlib import import_module
+from types import ModuleType
 from typing import Any
 
 from .. import parallel
-from ..core import checks
 from ..core.bases import Basis
 from ..core.equations import NormalEquations
 from ..core.errors import InputError
 from ..core.exploration import Exploration
-from ..core.samples import Samples
-from ..core.trajectories import Trajectories
 from ..core.types import Progress, silent
 from ..fit import Fit
-from ..losses.operators.data import OperatorData
-from . import direct, operators
-from .request import Request, listed
+from .request import Call
 
-SIMULATING = ("likelihood", "wasserstein")
-METHODS = (*direct.LOSSES, *SIMULATING)
+# The module with `learn`, `assemble` and `exploration` for each kind of data but densities. They
+# are told by name and imported on first use, so that no kind pays for another's libraries.
+KINDS = {"Trajectories": "particles", "Samples": "samples", "OperatorData": "operators"}
 
 
 def learn(
@@ -32,40 +30,14 @@ def learn(
     """Learn φ from one experiment, or from a list of them. Collective.
 
     Without `nu`, each experiment's own is used, and it is estimated if none states one. Without a
-    `method`, the probabilistic fit is simulated again, and refined through the likelihood if that
+    `method`, a density's probabilistic fit is simulated again,
+    and refined through the likelihood if that
     explains the data better. The `options` are the fields of `Request`, and for trajectories
     those of `Mechanics`.
     """
-    if isinstance(listed(data)[0], OperatorData):
-        if method is not None:
-            checks.choice("method", method, ("least squares",))
-        with parallel.one_blas_thread():
-            return operators.Problem(listed(data), nu, comm, progress, options).fit()
-    if isinstance(listed(data)[0], Samples):
-        from . import samples
-
-        with parallel.one_blas_thread():
-            return samples.fit(Request.of(listed(data), nu, comm, progress, options), method)
-    if isinstance(listed(data)[0], Trajectories):
-        from . import particles
-
-        if method is not None:
-            checks.choice("method", method, particles.METHODS)
-        with parallel.one_blas_thread():
-            return particles.fit(*particles.requested(data, nu, comm, progress, options))
-    request = Request.of(listed(data), nu, comm, progress, options)
-    if method is not None:
-        checks.choice("method", method, METHODS)
+    kind, experiments = _sorted_out(data)
     with parallel.one_blas_thread():
-        if method in direct.LOSSES:
-            if not request.direct_applies:
-                raise InputError(
-                    f'method="{method}" takes no growth, potential or masked data. Leave it out.'
-                )
-            return direct.fit(request, method)
-        from . import simulating
-
-        return simulating.fit(request, method) if method else simulating.best_fit(request)
+        return kind.learn(Call(experiments, nu, comm, progress, options), method)
 
 
 def assemble(
@@ -82,37 +54,26 @@ def assemble(
 
     For densities, a viscosity that neither `nu` nor the data give is the last unknown.
     """
-    options["basis"] = basis
+    kind, experiments = _sorted_out(data)
     with parallel.one_blas_thread():
-        if isinstance(listed(data)[0], OperatorData):
-            return operators.Problem(listed(data), nu, comm, progress, options).assemble(basis)
-        if isinstance(listed(data)[0], Trajectories):
-            from . import particles
-
-            request, mechanics = particles.requested(data, nu, comm, progress, options)
-            problem = particles.motion(request, mechanics)
-            return problem.assemble(basis, bool(mechanics.alignment)).equations
-        if isinstance(listed(data)[0], Samples):
-            from . import samples
-
-            return samples.assemble(Request.of(listed(data), nu, comm, progress, options), method)
-        return direct.Direct(
-            Request.of(listed(data), nu, comm, progress, options), method
-        ).assemble(basis)
+        return kind.assemble(
+            Call(experiments, nu, comm, progress, options | {"basis": basis}), method
+        )
 
 
 def exploration(data: Any, *, comm: parallel.Comm | None = None) -> Exploration:
     """Return ρ, the time-averaged law of the distance between two individuals. Collective."""
+    kind, experiments = _sorted_out(data)
     with parallel.one_blas_thread():
-        if isinstance(listed(data)[0], OperatorData):
-            return operators.Problem(listed(data), None, comm, silent, {}).exploration()
-        if isinstance(listed(data)[0], Trajectories):
-            from . import particles
+        return kind.exploration(Call(experiments, None, comm, silent, {}))
 
-            problem = particles.motion(*particles.requested(data, None, comm, silent, {}))
-            return particles.within_reach(problem).equations.exploration
-        if isinstance(listed(data)[0], Samples):
-            from . import samples
 
-            return samples.exploration(Request.of(listed(data), 0.0, comm, silent, {}))
-        return direct.exploration([direct.Series(density, comm) for density in listed(data)])
+def _sorted_out(data: Any) -> tuple[ModuleType, list[Any]]:
+    """Return the module for this kind of data, and the experiments as a list."""
+    experiments = list(data) if isinstance(data, list | tuple) else [data]
+    if not experiments:
+        raise InputError("The list of experiments is empty. Give at least one.")
+    names = sorted({type(experiment).__name__ for experiment in experiments})
+    if len(kinds := {KINDS.get(name, "densities") for name in names}) > 1:
+        raise InputError(f"{' and '.join(names)} cannot be fitted together. Learn from each.")
+    return import_module(f".{kinds.pop()}", __name__), experiments

@@ -104,11 +104,9 @@ def fit(request: Request, method: str) -> Fit:
 
 def exploration(experiments: Sequence[Series]) -> Exploration:
     """Return ρ, in the mean over the experiments' time. Collective."""
-    rho, duration = pairs.exploration(experiments[0]), experiments[0].duration
-    for series in experiments[1:]:
-        duration += series.duration
-        rho = rho.mixed(pairs.exploration(series), series.duration / duration)
-    return rho
+    return Exploration.mean(
+        [(pairs.exploration(series), series.duration) for series in experiments]
+    )
 
 
 def negligible(series: Series, nu: float, estimate: Estimate) -> float:

@@ -3,26 +3,25 @@
 from dataclasses import dataclass, replace
 from functools import reduce
 from operator import add
-from typing import Any
 
 import numpy as np
 
 from .. import parallel
+from ..core import checks
 from ..core.bases import Basis
 from ..core.equations import NormalEquations, Unknown
 from ..core.errors import InputError
 from ..core.exploration import Exploration
 from ..core.library import Library
-from ..core.types import Array, Progress
+from ..core.types import Array
 from ..fit import Fit
 from ..fit.operators import Mapped
 from ..inverse import Curve, Estimate, GaussianProcess, jumps, priors, sharpen
 from ..inverse.penalties import Candidate
 from ..losses.knots import graded_splines
-from ..losses.operators.data import OperatorData
 from ..losses.operators.loss import Regression
 from ..report.comparisons import MOST_EXPERIMENTS, MOST_POINTS, Balance, spread
-from .request import Request
+from .request import Call, Request
 from .verdict import Agreement, judge, percent
 
 TOLERATED = 0.02  # a pattern in the residual, relative to f
@@ -48,27 +47,14 @@ class FreeAtZero(GaussianProcess):
 class Problem:
     """The least-squares loss on all the sets of pairs. All calls are collective."""
 
-    def __init__(
-        self,
-        sets: list[Any],
-        nu: float | None,
-        comm: parallel.Comm | None,
-        progress: Progress,
-        options: dict[str, Any],
-    ) -> None:
-        if not all(isinstance(data, OperatorData) for data in sets):
-            raise InputError("OperatorData cannot be fitted with other data. Learn from each.")
-        self._request = request = Request.of(sets, None, comm, progress, options)
-        if nu is not None or request.growth or request.potential:
+    def __init__(self, call: Call) -> None:
+        self._request = request = call.request()
+        if call.nu is not None or request.growth or request.potential:
             raise InputError("Operators take no nu, growth or potential. Take known terms off f.")
-        self._sets = [Regression(data, request.comm) for data in sets]
+        self._sets = [Regression(data, request.comm) for data in call.experiments]
 
     def exploration(self) -> Exploration:
-        rho, count = self._sets[0].exploration, self._sets[0].count
-        for pairs in self._sets[1:]:
-            count += pairs.count
-            rho = rho.mixed(pairs.exploration, pairs.count / count)
-        return rho
+        return Exploration.mean([(pairs.exploration, pairs.count) for pairs in self._sets])
 
     def assemble(self, basis: Basis) -> NormalEquations:
         """Return the loss, in which each set counts by the inverse of its noise's variance."""
@@ -150,3 +136,16 @@ def _balance(pairs: Regression, curve: Curve) -> Balance:
             observed = nodes.read(pairs.data.f, k)
             rows.append(np.array([np.full(some.size, k), observed[some], modelled[0, some]]))
     return Balance.of(CAPTION, "output f", *np.hstack(pairs.comm.allgather(np.hstack(rows))))
+
+
+def learn(call: Call, method: str | None) -> Fit:
+    checks.choice("method", method or "least squares", ("least squares",))
+    return Problem(call).fit()
+
+
+def assemble(call: Call, method: str) -> NormalEquations:
+    return Problem(call).assemble(call.options["basis"])
+
+
+def exploration(call: Call) -> Exploration:
+    return Problem(call).exploration()

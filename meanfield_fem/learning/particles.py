@@ -1,38 +1,51 @@
 """Fits to trajectories: choose the reach and the knots, solve, and judge."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
+from ..core import checks
 from ..core.bases import Basis, BSplines
 from ..core.equations import NormalEquations
 from ..core.errors import InputError
-from ..core.types import Progress
+from ..core.exploration import Exploration
 from ..fit import Fit
 from ..fit.particles import Particles
 from ..inverse.rough import sharpen
-from ..losses.knots import sampled_splines
+from ..losses.knots import refined_splines, sampled_splines
 from ..losses.motion.loss import Assembled, Motion
 from ..losses.motion.mechanics import Mechanics
 from ..losses.motion.regression import Leftover
-from ..parallel import Comm
-from .request import Request, listed
+from .request import Call, Request
 from .verdict import Agreement, judge, percent
 
 METHODS = ("least squares", "likelihood")
 ALL_PAIRS = 10_000  # up to so many particles, every pair is taken to interact
 TOLERATED = 0.03  # of the rates: a residual this small may be as systematic as it likes
 PERSISTENT = 0.2
+HALVINGS = 3
+MOST_SPLINES = 120
 
 
-def requested(
-    data: Any, nu: float | None, comm: Comm | None, progress: Progress, options: dict[str, Any]
-) -> tuple[Request, Mechanics]:
-    """Split the options of `learn` into the general ones and the equation of motion."""
+def learn(call: Call, method: str | None) -> Fit:
+    checks.choice("method", method or METHODS[0], METHODS)
+    return fit(*_split(call))
+
+
+def assemble(call: Call, method: str) -> NormalEquations:
+    request, mechanics = _split(call)
+    problem = motion(request, mechanics)
+    return problem.assemble(call.options["basis"], bool(mechanics.alignment)).equations
+
+
+def exploration(call: Call) -> Exploration:
+    return within_reach(motion(*_split(call))).equations.exploration
+
+
+def _split(call: Call) -> tuple[Request, Mechanics]:
+    """Split the options into the general ones and the equation of motion."""
     names = Mechanics.names()
-    request = Request.of(listed(data), nu, comm, progress, options, names)
-    return request, Mechanics(**{name: options[name] for name in names if name in options})
+    return call.request(names), Mechanics(**{k: v for k, v in call.options.items() if k in names})
 
 
 def motion(request: Request, mechanics: Mechanics) -> Motion:
@@ -64,8 +77,10 @@ def fit(request: Request, mechanics: Mechanics) -> Fit:
     basis = request.choose_basis(found.equations.basis, found.equations.exploration)
     if basis is not found.equations.basis:
         found = problem.assemble(basis, aligned)
-    equations = found.equations
     cancel = _cancels(problem, found)
+    if request.automatic and any(rates.rough for rates in problem.rates) and not cancel:
+        found = _refined(problem, found, aligned)
+    equations = found.equations
     if cancel:
         blind = np.eye(equations.b.size)
         equations = replace(equations, A=1e-12 * blind, b=0 * equations.b, covariance=blind)
@@ -81,10 +96,10 @@ def fit(request: Request, mechanics: Mechanics) -> Fit:
     # A wrong model would pass for jumps.
     if request.automatic and len(found.keys) == 1 and agreement.holds:
 
-        def assemble(basis: Basis) -> NormalEquations:
+        def again_in(basis: Basis) -> NormalEquations:
             return problem.assemble(basis, aligned).equations
 
-        sharp, _ = sharpen(assemble, equations, estimate, request.solve)
+        sharp, _ = sharpen(again_in, equations, estimate, request.solve)
         if sharp is not equations:
             # Here the residual itself is at hand, so the jumps have to lower it.
             again = problem.assemble(sharp.basis, aligned)
@@ -136,6 +151,19 @@ def within_reach(problem: Motion) -> Assembled:
         ):
             return found
         reach = min(1.5 * reach, limit)
+
+
+def _refined(problem: Motion, found: Assembled, aligned: bool) -> Assembled:
+    """Noisy paths start with few splines. Add knots where the data can show finer detail."""
+    for _ in range(HALVINGS):
+        leftover = found.regression.leftover(found.regression.coefficients)
+        # A wrong model would pass for detail.
+        if leftover.persistence > PERSISTENT:
+            break
+        if (finer := refined_splines(found.equations, MOST_SPLINES)) is None:
+            break
+        found = problem.assemble(finer, aligned)
+    return found
 
 
 def _outer(found: Assembled, splines: BSplines) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
-from typing import Any, Self
+from typing import Any
 
 from .. import inverse, parallel
 from ..core import checks
@@ -11,9 +11,7 @@ from ..core.equations import NormalEquations
 from ..core.errors import InputError
 from ..core.exploration import Exploration
 from ..core.library import Library
-from ..core.samples import Samples
 from ..core.terms import Logistic, Polynomial, Potential
-from ..core.trajectories import Trajectories
 from ..core.types import Array, Progress
 
 
@@ -34,33 +32,6 @@ class Request:
     """True to fit logistic growth, or the growth that is known."""
     potential: Any = None
     """The known V(x), a dict of shapes whose coefficients are fitted, or True for a polynomial."""
-
-    @classmethod
-    def of(
-        cls,
-        experiments: list[Any],
-        nu: float | None,
-        comm: parallel.Comm | None,
-        progress: Progress,
-        options: dict[str, Any],
-        others: Sequence[str] = (),
-    ) -> Self:
-        """Take the options that are fields. Any but those and the `others` is an error."""
-        own = [field.name for field in fields(cls)[4:]]
-        for name in options:
-            checks.choice("The option", name, [*own, *others])
-        options = {name: value for name, value in options.items() if name in own}
-        stated = [getattr(experiment, "nu", None) for experiment in experiments]
-        if nu is not None:
-            stated = [checks.number("nu", nu)] * len(experiments)
-        if None in stated and set(stated) != {None}:
-            raise InputError(
-                f"Experiment {stated.index(None) + 1} states no viscosity, but others do. Give nu."
-            )
-        mesh = getattr(experiments[0], "mesh", None)
-        return cls(
-            experiments, stated, mesh.comm if mesh else parallel.world(comm), progress, **options
-        )
 
     def __post_init__(self) -> None:
         if not isinstance(self.basis, Basis | None):
@@ -133,13 +104,29 @@ class Request:
         return dict(Polynomial.monomials(box.mean(axis=0), 4 if len(periodic) == 1 else 2))
 
 
-def listed(data: Any) -> list[Any]:
-    """Return the experiments in `data`."""
-    experiments = list(data) if isinstance(data, list | tuple) else [data]
-    if not experiments:
-        raise InputError("The list of experiments is empty. Give at least one.")
-    if len({isinstance(experiment, Samples) for experiment in experiments}) > 1:
-        raise InputError("Samples and other data cannot be fitted together. Learn from each.")
-    if len({isinstance(experiment, Trajectories) for experiment in experiments}) > 1:
-        raise InputError("Trajectories and densities cannot be fitted together. Learn from each.")
-    return experiments
+@dataclass(frozen=True)
+class Call:
+    """The arguments of `learn` as they were given."""
+
+    experiments: list[Any]
+    nu: float | None
+    comm: parallel.Comm | None
+    progress: Progress
+    options: dict[str, Any]
+
+    def request(self, others: Sequence[str] = ()) -> Request:
+        """Check them. An option that is no field of `Request`, nor among `others`, is an error."""
+        own = [field.name for field in fields(Request)[4:]]
+        for name in self.options:
+            checks.choice("The option", name, [*own, *others])
+        stated = [getattr(experiment, "nu", None) for experiment in self.experiments]
+        if self.nu is not None:
+            stated = [checks.number("nu", self.nu)] * len(stated)
+        if None in stated and set(stated) != {None}:
+            raise InputError(
+                f"Experiment {stated.index(None) + 1} states no viscosity, but others do. Give nu."
+            )
+        mesh = getattr(self.experiments[0], "mesh", None)
+        comm = mesh.comm if mesh else parallel.world(self.comm)
+        options = {name: value for name, value in self.options.items() if name in own}
+        return Request(self.experiments, stated, comm, self.progress, **options)

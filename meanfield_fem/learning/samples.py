@@ -21,7 +21,7 @@ from ..fit.particles import Particles
 from ..inverse import Curve, Estimate
 from ..losses.samples import Balance, Clouds, default_splines, windows
 from ..losses.samples_moments import Probes
-from .request import Request
+from .request import Call, Request
 from .verdict import Agreement, judge
 
 METHODS = ("probabilistic", "likelihood")
@@ -42,7 +42,7 @@ class Problem:
             return [Balance(c, basis, probes, windows(c.samples.times, WINDOWS)) for c in clouds]
 
         self.balances = balances(request.basis or splines)
-        rho = _mixed([balance.exploration for balance in self.balances])
+        rho = Exploration.mean([(balance.exploration, 1) for balance in self.balances])
         basis = request.choose_basis(splines, rho)
         if basis is not self.balances[0].basis:
             self.balances = balances(basis)
@@ -149,8 +149,9 @@ class Problem:
         )
 
 
-def fit(request: Request, method: str | None) -> Fit:
+def learn(call: Call, method: str | None) -> Fit:
     """Return the fit. By default the likelihood is tried too, where it can pay. Collective."""
+    request = call.request()
     if method is not None:
         checks.choice("method", method, METHODS)
     if method == "likelihood":
@@ -172,9 +173,10 @@ def fit(request: Request, method: str | None) -> Fit:
     return plain
 
 
-def assemble(request: Request, method: str) -> NormalEquations:
+def assemble(call: Call, method: str) -> NormalEquations:
     """Return the loss over the whole span of time, in the request's basis. Collective."""
     checks.choice("method", method, METHODS[:1])
+    request = call.request()
     basis = request.basis
     if basis is None or None in request.viscosities:
         raise InputError("To assemble samples, give a basis and nu.")
@@ -203,13 +205,14 @@ def assemble(request: Request, method: str) -> NormalEquations:
     return reduce(NormalEquations.__add__, parts)
 
 
-def exploration(request: Request) -> Exploration:
+def exploration(call: Call) -> Exploration:
     """Return ρ. Collective."""
+    request = replace(call, nu=0.0).request()
     clouds = [Clouds(samples, request.comm, request.progress) for samples in request.experiments]
     splines, tests = default_splines(clouds)
     probes = Probes.of(splines, tests, request.experiments[0].dim)
-    return _mixed(
-        [Balance(c, splines, probes, windows(c.samples.times, 1)).exploration for c in clouds]
+    return Exploration.mean(
+        [(Balance(c, splines, probes, windows(c.samples.times, 1)).exploration, 1) for c in clouds]
     )
 
 
@@ -233,13 +236,6 @@ def _whitened(system: Array, covariance: Array) -> Array:
     if not kept.any():
         raise InputError("The snapshots do not change, and nu is 0, so they say nothing about φ.")
     return (directions[:, kept] / np.sqrt(variances[kept])).T * scale @ system
-
-
-def _mixed(laws: list[Exploration]) -> Exploration:
-    rho = laws[0]
-    for count, other in enumerate(laws[1:], 2):
-        rho = rho.mixed(other, 1 / count)
-    return rho
 
 
 def _setting(request: Request) -> Particles:

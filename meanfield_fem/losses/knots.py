@@ -3,8 +3,11 @@
 import numpy as np
 
 from ..core.bases import BSplines
+from ..core.equations import NormalEquations
 from ..core.exploration import Exploration
 from ..core.types import Array
+
+SIGNIFICANT = 5.0  # standard errors
 
 
 def graded_splines(exploration: Exploration, resolution: float, size: int = 96) -> BSplines:
@@ -43,3 +46,31 @@ def sampled_splines(pairs: Array, nearest: Array, reach: float, size: int, wide:
     even, logs = np.r_[0, np.cumsum(np.diff(r) * density[1:])], np.log((r + core) / (start + core))
     blend = even / even[-1] + (2 if wide else 1) * logs / logs[-1]
     return BSplines.on(np.r_[0, np.interp(np.linspace(0, blend[-1], size - 3), blend, r)])
+
+
+def refined_splines(equations: NormalEquations, most: int) -> BSplines | None:
+    """Return the splines with knots added where they are too coarse, or None if nowhere.
+
+    Where knots lie close enough, any one could go unnoticed. So the intervals are halved beside
+    each knot at which the fit's highest derivative jumps by far more than its standard error.
+    """
+    splines = derived = equations.basis
+    assert isinstance(splines, BSplines) and isinstance(derived, BSplines)
+    jumps = np.eye(splines.size)
+    for _ in range(splines.degree):
+        derived, slopes = derived.derivative()
+        jumps = slopes @ jumps
+    jumps = np.diff(jumps, axis=0)
+    norms = np.sqrt(np.abs(np.diag(equations.A)))
+    scale = np.divide(1, norms, out=np.zeros_like(norms), where=norms > 0)
+    inverse = scale[:, None] * np.linalg.pinv(scale[:, None] * equations.A * scale, 1e-10) * scale
+    scores = np.zeros(len(jumps))
+    for block in equations.blocks:
+        rows = jumps @ inverse[block]
+        variances = np.sum(rows @ equations.covariance * rows, axis=1)
+        errors = np.sqrt(np.where(variances > 0, variances, np.inf))
+        scores = np.maximum(scores, np.abs(rows @ equations.b) / errors)
+    beside = np.maximum(np.r_[0, scores], np.r_[scores, 0])
+    worst = np.argsort(-beside)[: min(np.sum(beside > SIGNIFICANT), max(most - splines.size, 0))]
+    middles = (splines.breaks[worst] + splines.breaks[worst + 1]) / 2
+    return BSplines.on(np.union1d(splines.breaks, middles), splines.degree) if worst.size else None

@@ -108,7 +108,7 @@ class Motion:
                 same, lagged = (matrix.T @ m @ matrix for m in (group.same, group.lagged))
                 groups.append(replace(group, same=same, lagged=lagged))
         regression = Regression(groups, all(r.ito for r in self.rates), self.experiments[0].dim)
-        unknowns = tuple(Unknown(basis, _mixed(seen[k]), self._name(*k)) for k in keys)
+        unknowns = tuple(Unknown(basis, Exploration.mean(seen[k]), self._name(*k)) for k in keys)
         return Assembled(regression.equations(unknowns, scalars), regression, keys)
 
     def _name(self, term: str, a: int, b: int) -> str:
@@ -126,11 +126,3 @@ def _sample(paths: Trajectories) -> tuple[Array, Array | None]:
         raise InputError("The positions are all NaN. Check that the right array was read.")
     box = paths.box
     return x, box if box is None or box.ndim == 2 else box[times].repeat(len(x) // times.size, 0)
-
-
-def _mixed(parts: list[tuple[Exploration, float]]) -> Exploration:
-    rho, weight = parts[0]
-    for other, more in parts[1:]:
-        weight += more
-        rho = rho.mixed(other, more / max(weight, 1))
-    return rho

@@ -27,6 +27,7 @@ SMALL = {
     "gravity": ({"years": 2.0}, 0.05),
     "samples": ({"count": 300}, 0.2),
     "operators": ({"noises": (0.01,), "meshes": (100,), "seeds": 1}, 0.1),
+    "theory_identifiability": ({"cells": 100, "seeds": 1}, 1e-3),
     "losses": ({"noises": (0.01,), "counts": (11,), "seeds": 1}, 0.1),
 }
 

@@ -4,6 +4,8 @@ from argparse import ArgumentError, ArgumentParser, ArgumentTypeError
 from pathlib import Path
 from typing import NoReturn
 
+from .. import studies
+
 
 class _Parser(ArgumentParser):
     def error(self, message: str) -> NoReturn:
@@ -53,13 +55,29 @@ def parser() -> ArgumentParser:
     _add_output(learn)
 
     _add_data(command("inspect", "say what files hold, and what stands in the way of learning"))
+
+    study = command("study", "measure identifiability, rates of convergence or predictions")
+    names = [name.replace("_", "-") for name in studies.__all__]
+    study.add_argument("study", choices=names, metavar="NAME", help=", ".join(names))
+    _add_data(study, "*")
+    study.add_argument(
+        "--set",
+        dest="settings",
+        action="extend",
+        nargs="+",
+        default=[],
+        type=_setting,
+        metavar="KEY=VALUE",
+        help="the study's arguments, as TOML or text; a wrong key lists the valid ones",
+    )
+    _add_output(study)
     return top
 
 
-def _add_data(command: ArgumentParser) -> None:
+def _add_data(command: ArgumentParser, count: str = "+") -> None:
     command.add_argument(
         "data",
-        nargs="+",
+        nargs=count,
         type=Path,
         metavar="DATA",
         help="tables, arrays, images, series on meshes or atom dumps",
@@ -119,6 +137,13 @@ def _pair(text: str) -> tuple[str, str]:
     if not equals:
         raise ArgumentTypeError(f"{text!r} is not ROLE=VARIABLE, such as u=cells")
     return role, variable
+
+
+def _setting(text: str) -> tuple[str, str]:
+    key, equals, value = text.partition("=")
+    if not equals:
+        raise ArgumentTypeError(f"{text!r} is not KEY=VALUE. Put DATA before --set")
+    return key.strip().replace("-", "_"), value
 
 
 def _numbers(text: str) -> list[float]:

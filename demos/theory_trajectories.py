@@ -4,7 +4,7 @@ Three studies on Lu, Maggioni and Tang's two systems of ten particles: the error
 of runs, the bias against the gap between frames, and the coercivity constant against N.
 
 Run `python demos/theory_trajectories.py`, with or without mpirun. It takes a few minutes, and draws
-trajectory_rate.png, gap_bias.png and coercivity.png in out/.
+theory_trajectories.png, gap_bias.png and coercivity.png in out/.
 """
 
 from pathlib import Path
@@ -26,13 +26,12 @@ def draw(studies, path):
             print(study, flush=True)
         path.parent.mkdir(parents=True, exist_ok=True)
         figure.savefig(path)
-    return studies
 
 
 def main(settings=SETTINGS, most=4096, replicates=2, out=Path("out")):
     runs = [2**k for k in range(5, most.bit_length())]
     rates = [mf.studies.trajectory_rate(*each, runs, replicates) for each in settings]
-    draw(rates, out / "trajectory_rate.png")
+    draw(rates, out / "theory_trajectories.png")
 
     gaps = [
         mf.studies.gap_bias(*each, runs=min(most, 1024), replicates=replicates)
@@ -45,7 +44,7 @@ def main(settings=SETTINGS, most=4096, replicates=2, out=Path("out")):
         for against in ("particles", "basis")
     ]
     draw(constants, out / "coercivity.png")
-    return rates, gaps, constants
+    return max(study["rule"].mean[-1] for study in rates)
 
 
 if __name__ == "__main__":

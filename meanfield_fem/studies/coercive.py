@@ -1,8 +1,8 @@
 """The coercivity constant c = min cᵀAc / cᵀBc of a hypothesis space, and how it is lost.
 
 For N exchangeable particles, A = (N − 1)/N² B + (N − 1)(N − 2)/N² G, where G couples two pairs
-that share a particle. G is compact, so on a rich space only the first term is left, and in the
-mean-field limit not even that.
+that share a particle. G is compact, so on a rich space c is at most about (N − 1)/N², which it
+attains if G is positive. In the mean-field limit only G is left.
 """
 
 from collections.abc import Sequence

@@ -88,8 +88,14 @@ def test_bad_options_are_named(study, options, message):
         getattr(mf.studies, study)(**options)
 
 
-def test_the_demo_draws_three_figures_and_the_mean_field_constant_vanishes(tmp_path):
-    main = runpy.run_path(str(Path(__file__).parents[2] / "demos" / "theory_trajectories.py"))
-    *_, (finite, limit) = main["main"]([("opinion", 0.5)], most=64, replicates=1, out=tmp_path)
+def test_the_mean_field_constant_vanishes_as_the_basis_grows():
+    study = mf.studies.coercivity(LINEAR, "basis", sizes=[3, 6, 12, 24], samples=2048, replicates=1)
+    constants = study["mean-field limit"].mean
+    assert (np.diff(constants) < 0).all()
+    assert constants[-1] < 1e-3 * constants[0]
+
+
+def test_the_demo_draws_three_figures(tmp_path):
+    demo = runpy.run_path(str(Path(__file__).parents[2] / "demos" / "theory_trajectories.py"))
+    assert demo["main"]([("opinion", 0.5)], most=64, replicates=1, out=tmp_path) < 0.4
     assert len(list(tmp_path.glob("*.png"))) == 3
-    assert limit.lines[0].mean[-1] < 1e-3 * finite.lines[0].mean[-1]

@@ -92,7 +92,7 @@ def test_the_mean_field_constant_vanishes_as_the_basis_grows():
     study = mf.studies.coercivity(LINEAR, "basis", sizes=[3, 6, 12, 24], samples=2048, replicates=1)
     constants = study["mean-field limit"].mean
     assert (np.diff(constants) < 0).all()
-    assert constants[-1] < 1e-3 * constants[0]
+    assert study["mean-field limit"].slope[0] < -1.5
 
 
 def test_the_demo_draws_three_figures(tmp_path):

@@ -46,7 +46,8 @@ def run(arguments: Namespace, comm: Comm) -> None:
     if arguments.nu is not None and not reads:
         given.setdefault("nu", arguments.nu)
     _check_keys(name, given, parameters)
-    data, terms = None, {}
+    data = None
+    terms: dict[str, Any] = {}
     if reads:
         arguments, case = with_case(arguments, comm)
         data = read_data(arguments, comm)
@@ -139,9 +140,9 @@ def _write(study: Study, record: dict[str, Any], stage: Path) -> None:
     ]
     columns = map(np.array, zip(*rows, strict=True))
     write_table(stage / TABLE, dict(zip(("line", "x", "replicate", "y"), columns, strict=True)))
+    keys = "slope", "standard_error", "published"
     slopes = {
-        line.label: dict(zip(("slope", "standard_error"), line.slope, strict=True))
-        | {"published": line.published}
+        line.label: dict(zip(keys, (*line.slope, line.published), strict=True))
         for line in study.lines
         if line.power_law
     }

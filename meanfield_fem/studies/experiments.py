@@ -74,7 +74,7 @@ def rank_experiments(
         "What each experiment would add",
         "candidate",
         "share of the uncertainty left",
-        [Line("with the candidate", np.arange(len(names)), left[:, None], power_law=False)],
+        [Line("with the candidate", np.arange(0.0, len(names)), left[:, None], power_law=False)],
         {f"candidate {names[k]}": float(left[k]) for k in order},
         ("linear", "linear"),
         order=[names[k] for k in order],

@@ -111,7 +111,7 @@ def _particles(
     if fit.nu:  # only equal steps draw equal noise
         options = {"step": np.ptp(times) / STEPS} | options
     learned = fit.predict(start, times, **options)
-    true = simulate(truth, start, times, **setting.options | {"nu": fit.nu or 0.0} | options)
+    true = simulate(truth, start, times, fit.nu or 0.0, **setting.options | options)
     box, count = true.box, start.shape[-2]
     pairs = np.triu_indices(count, 1)
 

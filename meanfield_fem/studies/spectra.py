@@ -101,10 +101,10 @@ class Identifiability(Study):
             true = checks.kernel_values(exact[k], r, "truth")
             error = checks.kernel_values(found[k], r, "estimate") - true
             inside += (weights * error) @ self.subspace(k).matrix(r)
-            whole, size = whole + weights @ error**2, size + weights @ true**2
+            whole, size = whole + float(weights @ error**2), size + float(weights @ true**2)
         if size == 0:
             raise InputError("truth is 0 wherever ρ is not, so no error is relative to it.")
-        seen = min(inside @ inside, whole)
+        seen = min(float(inside @ inside), whole)
         return Split(float(np.sqrt(seen / size)), float(np.sqrt((whole - seen) / size)))
 
     def plot(self, ax: "Axes | None" = None) -> "Figure":
@@ -202,6 +202,6 @@ def _picard(equations: NormalEquations, estimate: Estimate) -> tuple[Spectrum, A
     if not equations.calibrated:  # as the solver judges it
         regression = Regression.of(equations)
         level = np.mean((regression.y - regression.J @ c) ** 2)
-        noise = CAUTION**2 * level + equations.precision**2 * (regression.y @ regression.y)
+        noise = float(CAUTION**2 * level + equations.precision**2 * (regression.y @ regression.y))
     variances = np.sum(vectors * (equations.covariance[functions, functions] @ vectors), axis=0)
     return spectrum, np.abs(b @ vectors), np.sqrt(noise * np.abs(variances))

@@ -44,6 +44,14 @@ def test_an_experiment_with_hardly_any_mass_is_ranked_last(data, tmp_path):
     assert list(found["findings"]) == ["candidate 1", "candidate 0"]
 
 
+@pytest.mark.mpi
+def test_a_study_without_data_reports_its_slopes(shared_tmp):
+    settings = "particles=[4, 8, 16]", "samples=256", "replicates=2"
+    found = summary(shared_tmp, "coercivity", "--set", *settings)
+    assert found["settings"]["particles"] == [4, 8, 16]
+    assert min(line["slope"] for line in found["slopes"].values()) < 0
+
+
 @pytest.mark.parametrize(
     ("words", "message"),
     [

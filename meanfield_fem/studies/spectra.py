@@ -16,12 +16,15 @@ from ..core.bases import Basis, Combinations
 from ..core.equations import NormalEquations, Spectrum
 from ..core.errors import InputError
 from ..core.quadrature import gauss
+from ..core.samples import Samples
+from ..core.trajectories import Trajectories
 from ..core.types import Array, Kernel, Progress, silent
 from ..inverse import Estimate
 from ..inverse.solver import CAUTION
 from ..inverse.whitening import Regression
 from ..learning import assemble, learn
 from ..learning.request import Request
+from ..losses.operators.data import OperatorData
 from .study import Line, Study
 
 if TYPE_CHECKING:
@@ -146,11 +149,12 @@ def identifiability(
     """
     tolerance = checks.number("tolerance", tolerance, positive=True)
     first = data[0] if isinstance(data, list | tuple) and data else data
-    comm = first.mesh.comm if hasattr(first, "mesh") else parallel.world(comm)
+    comm = mesh.comm if (mesh := getattr(first, "mesh", None)) else parallel.world(comm)
     # Samples are assembled only with a ν.
-    needs_nu = nu is None and hasattr(first, "independent") and first.nu is None
+    needs_nu = nu is None and isinstance(first, Samples) and first.nu is None
     if basis is None or needs_nu:
-        direct = {"method": "probabilistic"} if hasattr(first, "periodic") else {}
+        density = not isinstance(first, OperatorData | Trajectories | Samples)
+        direct = {"method": "probabilistic"} if density else {}
         pilot = learn(data, nu, comm=comm, progress=progress, **direct | options)
         basis, nu = basis or pilot.estimate.kernel.basis, pilot.nu if needs_nu else nu
     equations = assemble(data, basis, nu, comm=comm, progress=progress, **options)

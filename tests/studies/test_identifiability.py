@@ -1,6 +1,8 @@
 """Identifiability, the choice of the next experiment, and prediction."""
 
+import runpy
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -121,3 +123,9 @@ def test_particles_under_two_springs_differ_as_their_contractions_do():
     assert found["energy error"].mean == pytest.approx((true**2 - learned**2) / 2, rel=1e-3)
     shared_noise = mf.studies.prediction(fit, lambda r: 2 * r, [start], t)
     assert shared_noise.findings["largest error of the paths"] < 1e-3
+
+
+def test_noise_shrinks_the_identifiable_subspace_of_an_operator():
+    pairs = runpy.run_path(str(Path(__file__).parents[2] / "demos" / "operators.py"))["pairs"]
+    quiet, loud = (mf.studies.identifiability(pairs("Integral", 100, s)) for s in (1e-4, 0.1))
+    assert quiet.rank > loud.rank > 0

@@ -26,7 +26,10 @@ def main(grid=300, out=Path("out"), **options):
     if MPI.COMM_WORLD.rank == 0:
         out.mkdir(parents=True, exist_ok=True)
         for name, study in studies.items():
-            study.plot().savefig(out / f"{name}.png", dpi=100)
+            figure = study.plot()
+            if name == "mesh_rules":
+                figure.axes[0].legend(loc="lower left", fontsize="small")
+            figure.savefig(out / f"{name}.png", dpi=100)
             print(f"{study}\nSee {out / name}.png.")
     return studies
 

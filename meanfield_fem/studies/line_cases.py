@@ -11,6 +11,10 @@ from ..core import checks, kernels
 from ..core.errors import InputError
 from ..core.grid import GridDensity
 from ..core.types import Array, Kernel
+
+# Not on first use: importing PETSc is collective, and only some ranks solve.
+from ..fem.boxes import box_mesh
+from ..fem.solver import ForwardSolver
 from ..io.formulas import formula
 
 MOST_CELLS = 6000  # in all grids together, since the solve keeps the snapshots of them all
@@ -58,9 +62,6 @@ class LineCase:
 
         It comes from cubic elements half as wide as the finest cells. Not collective.
         """
-        from ..fem.boxes import box_mesh
-        from ..fem.solver import ForwardSolver
-
         if sum(cells) > MOST_CELLS:
             raise InputError(f"The grids have {sum(cells)} cells in all. Keep to {MOST_CELLS}.")
         fractions = [np.arange(count + 1) / count for count in cells]

@@ -20,7 +20,7 @@ from ..core.exploration import Exploration
 from ..core.grid import GridDensity
 from ..core.samples import Samples
 from ..core.types import Array, Kernel, Progress, silent
-from ..learning import assemble, exploration
+from ..learning import assemble, exploration, learn
 from .line_cases import CASES, LineCase
 from .rules import drawn, summed
 from .study import Line, Study, shared
@@ -82,9 +82,9 @@ def mesh_rate(
         basis = _splines(problem, rho, min(n, rho.support[1] * count / (4 * problem.extent)))
         if name == "monte-carlo":
             clouds = _clouds(grids[-1], count, np.random.default_rng([seed, count, replicate]))
-            equations = assemble(clouds, basis, problem.nu, comm=parallel.SELF)
-        else:
-            equations = _equations(grids[level], basis, name, problem.nu)
+            fit = learn(clouds, problem.nu, "probabilistic", basis=basis, comm=parallel.SELF)
+            return rho.error(fit.kernel, problem.kernel)
+        equations = _equations(grids[level], basis, name, problem.nu)
         with parallel.one_blas_thread():
             return rho.error(inverse.solve(equations).kernel, problem.kernel)
 

@@ -20,9 +20,12 @@ SETTINGS = [("opinion", 0.1), ("opinion", 0.5), ("lennard-jones", 0.05), ("lenna
 def draw(studies, path):
     if MPI.COMM_WORLD.rank == 0:
         rows = (len(studies) + 1) // 2
-        figure = Figure(figsize=(9, 3.4 * rows), dpi=90, layout="constrained")
+        figure = Figure(figsize=(12, 4 * rows), dpi=75, layout="constrained")
         for k, study in enumerate(studies):
-            study.plot(figure.add_subplot(rows, 2, k + 1))
+            study.plot(ax := figure.add_subplot(rows, 2, k + 1))
+            ticks = study.lines[0].x
+            ax.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
+            ax.set_xticks([], minor=True)
             print(study, flush=True)
         path.parent.mkdir(parents=True, exist_ok=True)
         figure.savefig(path)

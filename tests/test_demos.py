@@ -32,7 +32,10 @@ SMALL = {
 }
 
 
-@pytest.mark.parametrize("name", sorted(path.stem for path in DEMOS.glob("*.py")))
+WITH_THEIR_STUDIES = {"theory_mesh", "theory_trajectories"}  # run in tests/studies
+
+
+@pytest.mark.parametrize("name", sorted({p.stem for p in DEMOS.glob("*.py")} - WITH_THEIR_STUDIES))
 def test_a_demo_recovers_its_kernel_and_draws_it(name, shared_tmp):
     size, bound = SMALL[name]
     error = runpy.run_path(str(DEMOS / f"{name}.py"))["main"](**size, out=shared_tmp)

@@ -33,7 +33,7 @@ class Regression:
         if not np.diag(covariance).max() > 0:
             raise InputError("The data say nothing about this basis. Check its reach.")
         bounds = _bounds(equations, covariance)
-        tests = equations.tests if weighted else None
+        tests = equations.tests if weighted or equations.calibrated else None
         if tests is not None:
             covariance = tests.T @ covariance @ tests
         norms = np.sqrt(np.abs(np.diag(covariance)))

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import linalg
 
 from ..core import checks
-from ..core.bases import Basis
+from ..core.bases import Basis, BSplines
 from ..core.equations import NormalEquations, Unknown
 from ..core.errors import InputError, SolverError
 from ..core.exploration import Exploration
@@ -181,11 +181,8 @@ def assemble(call: Call, method: str) -> NormalEquations:
     if basis is None or None in request.viscosities:
         raise InputError("To assemble samples, give a basis and nu.")
     probes = Probes.of(*basis.as_splines(), request.experiments[0].dim)
-    # A kernel that jumps at 0 or at the reach puts a δ in ∇·K, which no sample meets.
-    tests = linalg.null_space(basis(np.array([0, basis.reach])), 1e-9)
-    if np.count_nonzero(ends := np.abs(basis(np.array([0, basis.reach]))).sum(axis=0)) == 2:
-        tests = np.eye(basis.size)[:, ends == 0]
     pilot = Problem(replace(request, basis=None, regularizer=None, kernel=None)).solve().kernel
+    tests = _tests(basis, float(pilot.exploration.quantile(0.999)))
     r, projection = basis.projection
     parts = []
     for clouds, nu in zip(_clouds(request), request.viscosities, strict=True):
@@ -214,6 +211,20 @@ def exploration(call: Call) -> Exploration:
     return Exploration.mean(
         [(Balance(c, splines, probes, windows(c.samples.times, 1)).exploration, 1) for c in clouds]
     )
+
+
+def _tests(basis: Basis, far: float) -> Array:
+    """Return the combinations of the basis whose equations hold.
+
+    One that jumps at 0 or at the reach puts a δ in ∇·K, which no sample meets. One that lives only
+    beyond `far` meets too few pairs for its noise to be known.
+    """
+    ends = basis(np.array([0, basis.reach]))
+    if not isinstance(basis, BSplines):
+        return linalg.null_space(ends, 1e-9)
+    kept = ~ends.any(axis=0)
+    seen = kept & (basis.projection[0] < far)
+    return np.eye(basis.size)[:, seen if seen.any() else kept]
 
 
 def _clouds(request: Request) -> list[Clouds]:

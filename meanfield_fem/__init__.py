@@ -24,6 +24,7 @@ _HOMES = {
     "SolverError": "core.errors",
     "Trajectories": "core.trajectories",
     "assemble": "learning",
+    "example": "io.examples",
     "exploration": "learning",
     "learn": "learning",
     "load": "fit",

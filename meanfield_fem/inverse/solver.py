@@ -69,7 +69,11 @@ def solve(
             f"regularizer is {regularizer!r}. Pass mf.inverse.GaussianProcess(), RKHS() or "
             "Tikhonov(), each of which takes strength=."
         )
-    regression = Regression.of(equations, weighted=isinstance(regularizer, GaussianProcess))
+    # A strength can be chosen only against the true noise. A given one penalises the loss itself.
+    chosen_by_data = equations.calibrated and isinstance(regularizer.strength, str)
+    regression = Regression.of(
+        equations, chosen_by_data or isinstance(regularizer, GaussianProcess)
+    )
     blocks = equations.blocks
     candidates = [
         regularizer.candidates(unknown, equations.A[block, block])
@@ -139,8 +143,8 @@ def _choose(
     # About the least that ‖φ‖² can be, if φ is to explain y.
     least = (y @ y + noise) * np.trace(gram) / max(np.sum(J**2), 1e-300) / len(gram) + 1e-300
     for ridge, candidate, row, logs in zip(ridges, candidates, strengths, odds, strict=True):
-        z, spread = ridge.posterior(row[[logs.argmax()]], np.ones(1), noise)
-        square = np.sum((candidate.factor.T @ gram @ candidate.factor) * (spread + np.outer(z, z)))
+        form = candidate.factor.T @ gram @ candidate.factor
+        square = ridge.mean_square(form, row[logs.argmax()], noise)
         logs -= THRIFT / 2 * np.log1p(abs(square) / least)
     weights, log_evidence = _normalise(odds)
 

@@ -15,7 +15,7 @@ FEWEST = 4  # points in a snapshot
 
 @dataclass(frozen=True, init=False, eq=False, repr=False)
 class Samples:
-    """positions[time][sample, dim] at increasing `times`, in any order within a snapshot.
+    """`positions[time][sample, dim]` at increasing `times`, in any order within a snapshot.
 
     Snapshots may differ in size, and in one dimension may be vectors. A row of NaNs is padding,
     and is dropped. They show the same particles each time, and all of them, unless they are

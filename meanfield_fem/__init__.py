@@ -8,6 +8,7 @@ from typing import Any
 
 _HOMES = {
     "BSplines": "core.bases",
+    "Checkpoint": "io.checkpoint",
     "Fit": "fit",
     "ForwardSolver": "fem.solver",
     "Functions": "core.bases",

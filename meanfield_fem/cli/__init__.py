@@ -13,7 +13,10 @@ from .arguments import parser
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Run a command on all ranks, and return 0 if done, 2 for bad input, 3 if a solver failed."""
+    """Run a command on all ranks, and return 0 if done, 2 for bad input, 3 if a solver failed.
+
+    75 says that a signal stopped it, and that the same command will take up its work.
+    """
     try:
         arguments = parser().parse_args(argv)
     except ArgumentError as error:

@@ -20,7 +20,7 @@ def parser() -> ArgumentParser:
         prog="meanfield-fem",
         description="Solve aggregation-diffusion equations, and learn interaction kernels from "
         "data. Every command runs unchanged under mpirun.",
-        epilog="Exit status: 0 done, 2 bad input, 3 a solver failed.",
+        epilog="Exit status: 0 done, 2 bad input, 3 a solver failed, 75 stopped by a signal.",
     )
     commands = top.add_subparsers(dest="command", required=True, title="commands")
 
@@ -30,6 +30,7 @@ def parser() -> ArgumentParser:
     forward = command("forward", "solve the mean-field equation that a case file describes")
     forward.add_argument("case", type=Path, metavar="CASE.toml", help="the case file")
     _add_output(forward)
+    _add_checkpoint(forward)
 
     simulate = command("simulate", "simulate the particles that a case file describes")
     simulate.add_argument("case", type=Path, metavar="CASE.toml", help="the case file")
@@ -53,6 +54,7 @@ def parser() -> ArgumentParser:
     paths.add_argument("--coupling", metavar="C", help="gravitational or inertial")
     paths.add_argument("--reach", type=float, metavar="R", help="the kernel vanishes beyond R")
     _add_output(learn)
+    _add_checkpoint(learn)
 
     _add_data(command("inspect", "say what files hold, and what stands in the way of learning"))
 
@@ -71,6 +73,7 @@ def parser() -> ArgumentParser:
         help="the study's arguments, as TOML or text; a wrong key lists the valid ones",
     )
     _add_output(study)
+    _add_checkpoint(study)
     return top
 
 
@@ -130,6 +133,15 @@ def _add_output(command: ArgumentParser) -> None:
     )
     command.add_argument("--force", action="store_true", help="replace an existing result")
     command.add_argument("--quiet", action="store_true", help="show no progress")
+
+
+def _add_checkpoint(command: ArgumentParser) -> None:
+    command.add_argument(
+        "--checkpoint-every",
+        type=float,
+        metavar="SECONDS",
+        help="how often work is saved in DIR, for the same command to resume (default: 300)",
+    )
 
 
 def _pair(text: str) -> tuple[str, str]:

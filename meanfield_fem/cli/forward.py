@@ -18,6 +18,7 @@ from ..io.paraview import write_paraview
 from ..io.writing import write
 from ..parallel import Comm, on_root
 from ..report.tables import write_table
+from .checkpoint import JobCheckpoint
 from .progress import showing_progress
 
 RESULTS = DENSITY, PARAVIEW, HISTORY = "density.h5", "density.vtkhdf", "history.csv"
@@ -28,6 +29,7 @@ def run(arguments: Namespace, comm: Comm) -> None:
     case = read_case(arguments.case, ForwardCase, comm)
     folder = ResultFolder(arguments.out, RESULTS, arguments.force, comm)
     folder.check()
+    checkpoint = JobCheckpoint.of(arguments)
     try:
         with naming(arguments.case), showing_progress(comm, arguments.quiet) as progress:
             mesh = _mesh(case.mesh, arguments.case.parent, comm)
@@ -40,14 +42,16 @@ def run(arguments: Namespace, comm: Comm) -> None:
             solver = ForwardSolver(
                 mesh, case.kernel.function(), case.nu, periodic=case.mesh.periodic, **options
             )
-            density = solver.solve(initial, case.time.values(), progress=progress)
+            density = solver.solve(initial, case.time.values(), progress, checkpoint=checkpoint)
     except SolverError as error:
         if error.partial is None:
             raise
         _write(error.partial, folder)
+        checkpoint.remove(comm)
         kept = f"The snapshots up to t = {error.partial.times[-1]:g} are in {folder.path}."
         raise SolverError(f"{error} {kept}") from error
     _write(density, folder)
+    checkpoint.release(comm)
     if comm.rank == 0:
         print(f"Solved to t = {density.times[-1]:g}.\nWrote {', '.join(RESULTS)} in {folder.path}")
 

@@ -6,6 +6,7 @@ import traceback
 from collections.abc import Callable
 
 from ..core.errors import InputError, SolverError
+from ..journal import STOPPED, Stopped
 from ..parallel import Comm, world
 
 PATIENCE = 5.0  # seconds that a failed rank waits for the others to fail with it
@@ -23,6 +24,15 @@ def supervise(command: Callable[[Comm], None]) -> int:
             return fail(error)
         print(_message(error), file=sys.stderr)
         status = _status(error)
+    except Stopped:
+        if comm.rank == 0:
+            print(
+                "meanfield-fem: stopped by a signal. Run the same command to go on.",
+                file=sys.stderr,
+                flush=True,
+            )
+        comm.barrier()  # the launcher kills the others once one rank has left
+        return STOPPED
     except KeyboardInterrupt:
         status = 130
     except Exception:

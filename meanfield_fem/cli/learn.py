@@ -10,6 +10,7 @@ from ..learning import learn
 from ..parallel import Comm, together
 from ..report.description import SAME_PARTICLES
 from .case import with_case
+from .checkpoint import JobCheckpoint
 from .data import read_data
 from .progress import showing_progress
 
@@ -18,6 +19,7 @@ def run(arguments: Namespace, comm: Comm) -> None:
     """Learn from `arguments.data` and write the result. Collective."""
     folder = result_folder(arguments.out, arguments.force, comm, ("--out", "--force"))
     folder.check()
+    checkpoint = JobCheckpoint.of(arguments)
     arguments, case = with_case(arguments, comm)
     data = read_data(arguments, comm)
     with naming(arguments.case), together(comm):
@@ -25,7 +27,7 @@ def run(arguments: Namespace, comm: Comm) -> None:
     experiments = data if isinstance(data, list) else [data]
     assumed = any(isinstance(each, Samples) and not each.independent for each in experiments)
     with showing_progress(comm, arguments.quiet) as progress:
-        terms |= _options(arguments)
+        terms |= _options(arguments) | {"checkpoint": checkpoint}
         fit = learn(data, arguments.nu, arguments.method, comm=comm, progress=progress, **terms)
     given = {
         key: value
@@ -35,6 +37,7 @@ def run(arguments: Namespace, comm: Comm) -> None:
     if arguments.case:
         given["case_contents"] = case.model_dump(exclude_defaults=True)
     names = write(fit, folder, data, arguments.data, given)
+    checkpoint.release(comm)
     if comm.rank == 0:
         note = f"\nThe samples are taken to be {SAME_PARTICLES}." * assumed
         print(f"{fit}{note}\nWrote {len(names)} files. Open {folder.path / REPORT}")

@@ -23,14 +23,16 @@ from ..io.forward_case import InitialTable, KernelTable, TimeTable
 from ..learning import learn
 from ..parallel import Comm, on_root, together
 from ..report.tables import write_table
+from ..studies.resuming import resumable
 from ..studies.study import Study
 from .case import with_case
+from .checkpoint import JobCheckpoint
 from .data import read_data
 from .progress import showing_progress
 
 VERSION = 1
 RESULTS = TABLE, SUMMARY, FIGURE = "study.csv", "study.json", "study.png"
-SUPPLIED = ("data", "fit", "comm", "progress")  # by the command itself
+SUPPLIED = ("data", "fit", "comm", "progress", "checkpoint")  # by the command itself
 
 
 def run(arguments: Namespace, comm: Comm) -> None:
@@ -39,6 +41,7 @@ def run(arguments: Namespace, comm: Comm) -> None:
     parameters = inspect.signature(study, eval_str=True).parameters
     folder = ResultFolder(arguments.out, RESULTS, arguments.force, comm)
     folder.check()
+    checkpoint = JobCheckpoint.of(arguments)
     given = {key: _parsed(text) for key, text in arguments.settings}
     reads = "data" in parameters or "fit" in parameters
     if reads != bool(arguments.data or arguments.case):
@@ -58,15 +61,20 @@ def run(arguments: Namespace, comm: Comm) -> None:
         values = {key: _value(key, value, parameters[key], data) for key, value in given.items()}
     with showing_progress(comm, arguments.quiet) as progress:
         if "fit" in parameters:
-            terms = {"fit": learn(data, comm=comm, progress=progress, **terms)}
+            terms = {
+                "fit": learn(data, comm=comm, progress=progress, checkpoint=checkpoint, **terms)
+            }
         if "data" in parameters:
             terms["data"] = data
+        if not reads:
+            study, terms = resumable(study), {"checkpoint": checkpoint}
         result = study(**terms | values, comm=comm, progress=progress)
     record = {"study": name, "files": arguments.data, "settings": given}
     if fit := terms.get("fit"):
         record |= {"trusted": fit.trusted, "verdict": fit.verdict}
     with folder.staging() as stage:
         on_root(comm, lambda: _write(result, record, stage))
+    checkpoint.release(comm)
     if comm.rank == 0:
         verdict = f"{fit.verdict}\n" if fit else ""
         print(f"{verdict}{result}\nWrote {', '.join(RESULTS)} in {folder.path}")

@@ -1,6 +1,5 @@
 """The forward problem: ∂ₜu = νΔu + ∇·[u (K∗u + ∇V)] + growth, with no flux through walls."""
 
-from collections import deque
 from collections.abc import Iterator, Mapping
 from math import comb
 from typing import Any
@@ -9,12 +8,13 @@ import dolfinx
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..core.checks import increasing, integer, number
+from ..core.checks import increasing, integer, kernel_values, number
 from ..core.errors import InputError, SolverError
 from ..core.limits import require_memory
 from ..core.quadrature import lagrange
 from ..core.terms import Logistic, Potential
 from ..core.types import Array, Kernel, Progress, silent
+from ..journal import Inputs, Journal, Store, keeping
 from ..parallel import one_blas_thread, together, total
 from .blowup import BlowUp
 from .density import MeshDensity
@@ -22,6 +22,7 @@ from .domain import Domain, Periodic, largest
 from .galerkin import Galerkin
 from .initial import Initial, sample
 from .positivity import Positivity
+from .run import Memory, Run, cell_digest
 from .stepper import Stepper
 from .viscosity import Viscosity
 
@@ -80,10 +81,18 @@ class ForwardSolver:
             self._viscosity = Viscosity(self.galerkin, self.nu)
         self.space = self.galerkin.space
 
-    def solve(self, initial: Initial, times: ArrayLike, progress: Progress = silent) -> MeshDensity:
+    def solve(
+        self,
+        initial: Initial,
+        times: ArrayLike,
+        progress: Progress = silent,
+        *,
+        checkpoint: Store | None = None,
+    ) -> MeshDensity:
         """Return the density at `times`, given `initial(x)`, with x[3, n], at the first of them.
 
         A blow-up or a failed step raises SolverError, whose `partial` has the snapshots until then.
+        With a `Checkpoint`, the same call takes up a solve that was killed, on any number of ranks.
         """
         with together(self.mesh.comm):
             times = increasing("times", times)
@@ -93,44 +102,78 @@ class ForwardSolver:
             f"Keeping {times.size:,} snapshots of {dofs.size_global:,} values",
             "Ask for fewer times, or use more ranks.",
         )
-        u = np.empty((times.size, dofs.size_local + dofs.num_ghosts))
-        done, reached = 0, 0.0
         with one_blas_thread():
             first = self._positivity.fit(*sample(initial, self.galerkin))
-            elapsed = times - times[0]
-            # The steps ignore the times asked for. A cubic through four of them gives a snapshot.
-            recent: deque[tuple[float, Array]] = deque(maxlen=4)
+            run = Run(self.galerkin, times.size)
+            with keeping(checkpoint, lambda: self._inputs(first, times), self.mesh.comm) as journal:
+                self._run(run, first, times, progress, journal)
+        return self._density(run.u, times)
 
-            def record(until: float) -> None:
-                nonlocal done
-                stop = int(np.searchsorted(elapsed, until, side="right"))
-                if stop > done:
-                    known, states = map(np.array, zip(*recent, strict=True))
-                    for weights in lagrange(known[None], elapsed[done:stop]):
-                        u[done] = self._snapshot(weights @ states)
-                        done += 1
+    def _run(
+        self, run: Run, first: Array, times: Array, progress: Progress, journal: Journal
+    ) -> None:
+        """Fill in the snapshots of `run`, from where the journal left off."""
+        elapsed = times - times[0]
+        run.restore(journal)
 
-            try:
-                for reached, state in self._steps(first, elapsed[-1]):
-                    recent.append((reached, state))
-                    if len(recent) == 4:
-                        record(recent[-2][0])
-                    progress("solving", reached / elapsed[-1] if reached else 0.0)
-            except SolverError as error:
-                record(reached)
-                raise SolverError(
-                    f"The solver stopped at t = {times[0] + reached:.6g}: {error}.",
-                    self._density(u[:done].copy(), times[:done]),
-                ) from None
-            record(np.inf)
-        return self._density(u, times)
+        # The steps ignore the times asked for. A cubic through four of them gives a snapshot.
+        def record(until: float) -> None:
+            stop = int(np.searchsorted(elapsed, until, side="right"))
+            if stop > run.done:
+                known, states = map(np.array, zip(*run.recent, strict=True))
+                for weights in lagrange(known[None], elapsed[run.done : stop]):
+                    run.u[run.done] = self._snapshot(weights @ states)
+                    run.done += 1
 
-    def _steps(self, u: Array, duration: float) -> Iterator[tuple[float, Array]]:
-        """Yield the time since the start, and the state, at first and after each step."""
+        try:
+            for reached, state in self._steps(first, elapsed[-1], run):
+                run.recent.append((reached, state))
+                if len(run.recent) == 4:
+                    record(run.recent[-2][0])
+                progress("solving", reached / elapsed[-1] if reached else 0.0)
+                if run.memory:
+                    journal.offer(run.work)
+        except SolverError as error:
+            record(reached := run.recent[-1][0])
+            raise SolverError(
+                f"The solver stopped at t = {times[0] + reached:.6g}: {error}.",
+                self._density(run.u[: run.done].copy(), times[: run.done]),
+            ) from None
+        record(np.inf)
+
+    def _inputs(self, first: Array, times: Array) -> Inputs:
+        """Return what tells this solve from any other, on any number of ranks."""
+        galerkin, domain = self.galerkin, self.galerkin.domain
+        fractions = np.r_[np.geomspace(1e-6, 1e-3, 16), np.linspace(1e-3, 1, 4096)]
+        with together(domain.comm):
+            phi = kernel_values(
+                self.kernel, (domain.reach(self.reach) or domain.diameter) * fractions
+            )
+        external = np.broadcast_to(galerkin.external, galerkin.quadrature.points.T.shape)
+        return {
+            "mesh": cell_digest(galerkin, galerkin.quadrature.points.T),
+            "degree": galerkin.element.degree,
+            "periodic": domain.periodic,
+            "initial state": cell_digest(galerkin, galerkin.values(first[:, None])),
+            "kernel": phi * fractions,
+            "potential": cell_digest(galerkin, external),
+            "times": times,
+            **{
+                name: getattr(self, name)
+                for name in ("nu", "rtol", "reach", "positive", "growth", "petsc_options")
+            },
+        }
+
+    def _steps(self, u: Array, duration: float, run: Run) -> Iterator[tuple[float, Array]]:
+        """Yield the time since the start, and the state, at first and after each step.
+
+        A `run` that has taken steps goes on after them.
+        """
         galerkin, comm = self.galerkin, self.mesh.comm
         mass, peak = total(galerkin.volumes @ u, comm), largest(u, comm)
         t, front, (u, lift) = 0.0, 0.0, self._lifted(u, peak)
-        yield t, u
+        if not run.memory:
+            yield t, u
         if duration == 0 or peak == 0:
             return
         extra = None
@@ -144,6 +187,10 @@ class ForwardSolver:
             galerkin, self._viscosity, self.rtol, self.petsc_options, self.growth
         ) as stepper:
             stepper.start(u, duration, self.rtol ** (1 / 3) / rate)
+            if run.memory:
+                clock, mass, peak, lift, blow_up._shrunk, forces, extra = run.memory
+                (t, u), front = run.recent[-1], extra.front if extra else 0.0
+                stepper.resume(clock)
             while t < duration * (1 - 1e-14):
                 rough = lift > 0 or front > 0
                 extra = self._viscosity.needed(u, forces, rough, extra) if self.positive else None
@@ -165,6 +212,7 @@ class ForwardSolver:
                 if cause := blow_up.diagnose(u, mass, peak, t - before):
                     raise SolverError(cause)
                 u, lift = self._lifted(u, peak)
+                run.memory = Memory(stepper.clock, mass, peak, lift, blow_up._shrunk, forces, extra)
                 yield t, u
 
     def _lifted(self, u: Array, peak: float) -> tuple[Array, float]:

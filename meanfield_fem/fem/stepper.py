@@ -45,6 +45,7 @@ class Stepper:
         choice("ts_type", chosen.get("ts_type", "rosw"), TYPES)
         self._adaptable = not {"pc_type", "ksp_type"} & chosen.keys()
         self._options = _defaults(galerkin, rtol, self._adaptable) | chosen
+        self._multigrid = False
         self._prefix = f"meanfield{next(_instances)}_"
         self._extra: Dissipation | None = None
         self.forces = np.zeros(0)
@@ -88,6 +89,21 @@ class Stepper:
         except PETSc.Error as error:
             raise InputError(f"PETSc rejects its options: {_cause(error)}") from None
 
+    @property
+    def clock(self) -> list[Any]:
+        """The time, the next step, the steps taken, and whether multigrid has taken over."""
+        ts = self._ts
+        return [ts.getTime(), ts.getTimeStep(), ts.getStepNumber(), self._multigrid]
+
+    def resume(self, clock: list[Any]) -> None:
+        """After `start`, go on from another run's `clock`."""
+        time, step, number, multigrid = clock
+        self._ts.setTime(time)
+        self._ts.setTimeStep(step)
+        self._ts.setStepNumber(number)
+        if multigrid:
+            self._use_multigrid()
+
     def step(self, u: Array, tolerance: float, extra: Dissipation | None) -> tuple[float, Array]:
         """Step on from u[unknown], with a local error of `tolerance`. Return the time and state."""
         ts = self._ts
@@ -121,9 +137,12 @@ class Stepper:
                 "rtol and the PETSc options"
             )
         if self._adaptable and ts.snes.ksp.getIterationNumber() > SLOW:
-            ts.snes.ksp.getPC().setType("hypre")
-            self._adaptable = False
+            self._use_multigrid()
         return ts.getTime(), self._state.array_r.copy()
+
+    def _use_multigrid(self) -> None:
+        self._ts.snes.ksp.getPC().setType("hypre")
+        self._adaptable, self._multigrid = False, True
 
     def _fill_residual(
         self, ts: PETSc.TS, t: float, u: PETSc.Vec, rate: PETSc.Vec, out: PETSc.Vec

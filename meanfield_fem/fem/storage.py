@@ -34,7 +34,7 @@ def write_density(group: h5py.Group | None, density: MeshDensity) -> None:
     cells = gather_cells(mesh, geometry.dofmaps[0], geometry.index_map())
     dofs = gather_cells(mesh, dofmap.list, dofmap.index_map)
     x = gather(geometry.x[:node_count, : geometry.dim], comm)
-    cell_origin = gather(_origins(mesh), comm)
+    cell_origin = gather(origins(mesh), comm)
     node_origin = gather(geometry.input_global_indices[:node_count], comm)
     size = dofmap.index_map.size_global
     with together(comm):
@@ -52,7 +52,7 @@ def write_density(group: h5py.Group | None, density: MeshDensity) -> None:
             shape = (len(density.times), size)
             group.create_dataset("u", shape, float, chunks=(1, min(size, 2**15)), fletcher32=True)
             group.attrs.update(_attributes(density))
-    for rows in _batches(len(density.times), size):
+    for rows in batches(len(density.times), size):
         values = gather(density.u[rows, : dofmap.index_map.size_local], comm, axis=1)
         with together(comm):
             if group is not None:
@@ -81,14 +81,14 @@ def read_density(group: h5py.Group, comm: Comm) -> MeshDensity:
     columns[space.dofmap.list] = fetcher(mesh.topology.original_cell_index, cell_count, comm)(dofs)
     fetch = fetcher(columns, size, comm)
     u = np.empty((len(times), len(columns)))
-    for rows in _batches(len(times), size):
+    for rows in batches(len(times), size):
         with together(comm):
             part = stored[rows, _slice(size, comm)]
         u[rows] = fetch(part.T).T
     return MeshDensity(space, u, times, known.get("nu"), periodic, reach=known.get("reach"))
 
 
-def _origins(mesh: dolfinx.mesh.Mesh) -> Any:
+def origins(mesh: dolfinx.mesh.Mesh) -> Any:
     """Return the places that this rank's cells had in the mesh's input."""
     owned = mesh.topology.index_map(mesh.topology.dim)
     try:
@@ -134,6 +134,6 @@ def _slice(count: int, comm: Comm) -> slice:
     return slice(mine.start, mine.stop)
 
 
-def _batches(snapshots: int, size: int) -> list[slice]:
+def batches(snapshots: int, size: int) -> list[slice]:
     step = max(1, _VALUES_AT_ONCE // size)
     return [slice(start, start + step) for start in range(0, snapshots, step)]

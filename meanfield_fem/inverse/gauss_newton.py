@@ -7,6 +7,8 @@ from typing import Protocol
 from ..core.equations import NormalEquations
 from .estimate import Estimate
 
+MOST = 25  # steps
+
 
 class Linearization[Point](Protocol):
     """A nonlinear cost, in units of χ², and its quadratic model about one point."""
@@ -40,7 +42,7 @@ def descend[Point](
     linearize: Callable[[Point], Linearization[Point]],
     point: Point,
     tolerance: float,
-    most: int = 25,
+    most: int = MOST,
 ) -> Descent[Point]:
     """Step until a step's size is under `tolerance`. That last step is in the estimate alone.
 

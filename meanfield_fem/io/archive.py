@@ -6,6 +6,7 @@ record: nested dicts and lists of arrays, numbers, bools, strings and None.
 
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from io import BytesIO
 from typing import Any
 from urllib.parse import quote, unquote
 
@@ -19,14 +20,19 @@ from .files import PathLike, parsing, replacing, storing
 FORMAT = "meanfield-fem"
 VERSION = 1
 DESCRIPTION = f"a {FORMAT} HDF5 file"
+_LAYOUT = "v110"  # that of HDF5 1.10 checksums all of its own structure
 
 
 def write_record(path: PathLike, kind: str, record: Any, comm: Comm | None = None) -> None:
     """Store rank 0's `record`, replacing any file at `path` atomically. Collective."""
 
     def write() -> None:
-        with _new_file(path, kind) as file:
+        # HDF5 cannot close a file on a full disk, so the file is made in memory.
+        with h5py.File(image := BytesIO(), "w", libver=_LAYOUT) as file:
+            file.attrs.update(format=FORMAT, version=VERSION, kind=kind)
             store(file, "record", record)
+        with replacing(path) as draft:
+            draft.write_bytes(image.getbuffer())
 
     on_root(world(comm), write)
 
@@ -81,8 +87,7 @@ def open_archive(path: PathLike, kinds: Collection[str]) -> h5py.File:
 
 @contextmanager
 def _new_file(path: PathLike, kind: str) -> Iterator[h5py.File]:
-    # The layout of HDF5 1.10 checksums all of its own structure.
-    with replacing(path) as draft, h5py.File(draft, "x", libver="v110", locking=False) as file:
+    with replacing(path) as draft, h5py.File(draft, "x", libver=_LAYOUT, locking=False) as file:
         file.attrs.update(format=FORMAT, version=VERSION, kind=kind)
         yield file
 

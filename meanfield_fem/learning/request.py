@@ -13,6 +13,7 @@ from ..core.exploration import Exploration
 from ..core.library import Library
 from ..core.terms import Logistic, Polynomial, Potential
 from ..core.types import Array, Progress
+from ..journal import Store, checked
 
 
 @dataclass(frozen=True)
@@ -32,8 +33,11 @@ class Request:
     """True to fit logistic growth, or the growth that is known."""
     potential: Any = None
     """The known V(x), a dict of shapes whose coefficients are fitted, or True for a polynomial."""
+    checkpoint: Store | None = None
+    """Where a fit through the solver saves its steps. Other fits save nothing."""
 
     def __post_init__(self) -> None:
+        checked(self.checkpoint)
         if not isinstance(self.basis, Basis | None):
             raise InputError(
                 f"basis is a {type(self.basis).__name__}. Use mf.BSplines(reach, size), or "

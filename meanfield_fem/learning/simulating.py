@@ -1,6 +1,6 @@
 """Fits to densities through the forward solver, and the default, which may make one."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -14,7 +14,7 @@ from ..core.terms import Logistic
 from ..fit import Fit
 from ..fit.continuum import Continuum
 from ..inverse import Estimate
-from ..inverse.gauss_newton import Descent, descend
+from ..inverse.gauss_newton import Descent
 from ..inverse.rough import sharpen
 from ..losses.knots import graded_splines
 from ..losses.simulating.experiment import Experiment
@@ -26,6 +26,7 @@ from ..losses.snapshots import Series
 from ..report.comparisons import MOST_EXPERIMENTS, Snapshots
 from . import direct
 from .request import Request
+from .trail import Trail, trail_of
 from .verdict import Agreement, judge, percent
 
 SIZE = (48, 32, 24)  # splines, by dimension: each costs a tangent
@@ -75,7 +76,7 @@ class Simulating:
     """All the experiments, ready to be simulated. All calls are collective."""
 
     def __init__(self, request: Request, margins: Margins | None = None) -> None:
-        self.request = request
+        self.request, self._margins = request, margins
         self.experiments = [
             Experiment(Observations(data, request.comm, margins), nu)
             for data, nu in zip(request.experiments, request.viscosities, strict=True)
@@ -127,14 +128,15 @@ class Simulating:
         Half a cell matters to mass at a wall, and noise or growth hides it from the total mass.
         """
         doubts = {margins for e in self.experiments for margins in e.observations.other_margins()}
-        ends = [(self, self.descend(loss, point))]
-        for margins in sorted(doubts):
-            other = Simulating(self.request, margins)
-            if start := other.attempt(ends[0][1].point.law):
-                ends.append((other, other.descend(loss, start)))
+        with trail_of(self.request, self.experiments, loss, self.rho) as trail:
+            ends = [(self, self.descend(loss, point, trail))]
+            for margins in sorted(doubts):
+                other = Simulating(self.request, margins)
+                if start := other.attempt(ends[0][1].point.law):
+                    ends.append((other, other.descend(loss, start, trail)))
         return min(ends, key=lambda end: end[0].misfit(end[1].point))
 
-    def descend(self, loss: Loss, point: Point) -> Descent[Point]:
+    def descend(self, loss: Loss, point: Point, trail: Trail) -> Descent[Point]:
         request = self.request
         resolution = min(experiment.discretisation.resolution for experiment in self.experiments)
         splines = graded_splines(
@@ -146,12 +148,18 @@ class Simulating:
             unknown = Unknown(basis, self.rho, resolution=resolution)
             return Linearized(self.experiments, loss, request.solve, unknown, with_initial, point)
 
+        def descend(
+            stage: str, linearize: Callable[[Point], Linearized], point: Point, tolerance: float
+        ) -> Descent[Point]:
+            name = f"{stage} {self._margins}"
+            return trail.descend(name, self.experiments, linearize, point, tolerance)
+
         basis = request.choose_basis(splines, self.rho)
         if any(experiment.initial for experiment in self.experiments):
-            point = descend(partial(about, basis, False), point, 60).point
+            point = descend("held", partial(about, basis, False), point, 60).point
             for experiment, simulation in zip(self.experiments, point.simulations, strict=True):
                 experiment.observations.learn_noise(simulation.values)
-        descent = descend(partial(about, basis, True), point, 3)
+        descent = descend("free", partial(about, basis, True), point, 3)
 
         def assemble(basis: Basis) -> NormalEquations:
             return about(basis, True, descent.point).equations
@@ -159,7 +167,7 @@ class Simulating:
         if request.automatic and descent.converged:
             sharp, _ = sharpen(assemble, descent.equations, descent.estimate, request.solve)
             if sharp is not descent.equations:
-                descent = descend(partial(about, sharp.basis, True), descent.point, 3)
+                descent = descend("sharp", partial(about, sharp.basis, True), descent.point, 3)
         request.progress("fitting", 1.0)
         return descent
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from .. import parallel
 from ..core.types import Array, Progress, silent
+from .resuming import Ledger
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -42,7 +43,8 @@ class Line:
         if not self.power_law:
             return f"{self.label}: {self.mean[0]:.3g} to {self.mean[-1]:.3g}"
         published = "" if self.published is None else f" (published: {self.published:g})"
-        return "{}: slope {:.2f} ± {:.2f}{}".format(self.label, *self.slope, published)
+        slope, error = self.slope
+        return f"{self.label}: slope {slope:.2f} ± {error:.2f}{published}"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -89,11 +91,14 @@ def shared[Task, Result](
     """Return work(task) for every task, dealt out over the ranks. Collective.
 
     `work` runs on one rank, so it passes comm=parallel.SELF, and is seeded by its task alone.
+    Within a `resumable` study, results that are numbers or arrays are saved, and not found again.
     """
-    comm, results = parallel.world(comm), []
-    for start in range(0, len(tasks), comm.size):
-        with parallel.together(comm):
+    comm, ledger = parallel.world(comm), Ledger.current()
+    results: list[Result] = ledger.begin()
+    for start in range(len(results), len(tasks), comm.size):
+        with parallel.together(comm), Ledger.using(None):
             mine = [work(task) for task in tasks[start : start + comm.size][comm.rank :][:1]]
-        results += [result for part in comm.allgather(mine) for result in part]
+        results += (new := [result for part in comm.allgather(mine) for result in part])
         progress("studying", len(results) / len(tasks))
+        ledger.add(new)
     return results

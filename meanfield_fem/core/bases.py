@@ -113,6 +113,20 @@ class BSplines(Basis):
         return cls.on(np.r_[0, inner, exploration.support[1]], degree)
 
     def matrix(self, r: Array) -> sparse.csr_array:
+        values, columns = self._nonzero(r)
+        rows = (self.degree + 1) * np.arange(r.size + 1)
+        return sparse.csr_array((values.ravel(), columns.ravel(), rows), (r.size, self.size))
+
+    def __call__(self, r: ArrayLike) -> Array:
+        # At a few points, building the sparse matrix would cost more than the values.
+        r = np.asarray(r, dtype=float)
+        values, columns = self._nonzero(r.ravel())
+        dense = np.zeros((r.size, self.size))
+        dense[np.arange(r.size)[:, None], columns] = values
+        return dense.reshape(*r.shape, self.size)
+
+    def _nonzero(self, r: Array) -> tuple[Array, np.ndarray]:
+        """Return the values and the indices, [n, degree + 1], of the splines that cover r[n]."""
         # Cox and de Boor's recursion. SciPy has it, but costs more to import than a whole fit.
         p, t = self.degree, self.knots
         span = np.clip(np.searchsorted(t, r, "right") - 1, p, self.size - 1)
@@ -124,9 +138,7 @@ class BSplines(Basis):
             rising = values[:j] * (r - t[after - j]) / (t[after] - t[after - j])
             values[:j] -= rising
             values[1 : j + 1] += rising
-        columns = span[:, None] + np.arange(-p, 1)
-        rows = (p + 1) * np.arange(r.size + 1)
-        return sparse.csr_array((values.T.ravel(), columns.ravel(), rows), (r.size, self.size))
+        return values.T, span[:, None] + np.arange(-p, 1)
 
     def as_splines(self) -> tuple["BSplines", Array]:
         return self, np.eye(self.size)

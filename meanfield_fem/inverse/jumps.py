@@ -67,7 +67,7 @@ class Steps:
     def __call__(self, p: Array, order: int = 0) -> Array:
         """Return the coefficients [size, p] of (1 − r/p)^order / order! up to p, and 0 beyond."""
         splines, change = self._integrals[order]
-        return (splines.matrix(p) @ change).T / p**order
+        return (splines(p) @ change).T / p**order
 
     def spikes(self, p: Array) -> Array:
         """Return the coefficients of δ(r − p), the derivative of a step by its position."""

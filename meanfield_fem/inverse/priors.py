@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import numpy as np
 from scipy import linalg
@@ -108,8 +109,13 @@ def family(unknown: Unknown) -> list[Prior]:
     there. Those that let φ(0) differ from 0, and still more those with a steep core, therefore
     start at low odds.
     """
-    typical = float(unknown.exploration.quantile(0.68))
-    finest = unknown.resolution or typical / 30
+    rho = unknown.exploration
+    return list(_family(float(rho.quantile(0.68)), unknown.resolution, float(rho.support[0])))
+
+
+@lru_cache(maxsize=4)  # a fit asks for the same family several times
+def _family(typical: float, resolution: float, nearest: float) -> list[Prior]:
+    finest = resolution or typical / 30
     lengths: dict[float, list[float]] = {
         0.5: [4],
         1.5: [0.5, 2, 8],
@@ -147,7 +153,7 @@ def family(unknown: Unknown) -> list[Prior]:
         for length, smoothness in [(2, 2.5), (0.5, np.inf), (1, np.inf)]
         for power, core in [(0, 0.3), (0, 1), (-2, 1)]
     ]
-    if not unknown.resolution and (nearest := unknown.exploration.support[0]) > 0:
+    if not resolution and nearest > 0:
         # Particles show φ down to their closest approach, which may be decades below the typical.
         priors += [
             Prior(length, smoothness, power, odd=True, core=nearest / 2, log_odds=-6)

@@ -61,5 +61,12 @@ class Ridge:
         covariance = np.diag(within) + ((solutions - mean).T * weights) @ (solutions - mean)
         return mean @ self._right, self._right.T @ covariance @ self._right
 
+    def mean_square(self, form: Array, strength: float, noise: float) -> float:
+        """Return the posterior mean of zᵀ form z, for σ² = `noise`."""
+        turned, spread = self._right @ form, 1 / (self._singular**2 + strength)
+        mean = self._singular * self._data * spread
+        within = noise * spread @ np.einsum("ij,ij->i", turned, self._right)
+        return float(mean @ turned @ (mean @ self._right) + within)
+
     def _solutions(self, strengths: Array) -> Array:
         return self._singular * self._data / (self._singular**2 + strengths[:, None])

@@ -17,15 +17,14 @@ OVERSAMPLING = 4
 
 
 class BallTransform:
-    """G(|k|, r) at the wavenumbers k[*modes] and at radii up to `reach`.
+    """G(|k|, r) at the wavenumbers k[*modes], none above `highest`, and at radii up to `reach`.
 
     In one dimension the wavenumbers are those of a real FFT of length `period`, and the sums are
     FFTs too. The cost is linear in the number of modes, up to a logarithm.
     """
 
-    def __init__(self, k: Array, reach: float, period: float) -> None:
+    def __init__(self, k: Array, reach: float, period: float, highest: float) -> None:
         self.shape, self._k = k.shape, k
-        highest = float(k.max())
         self.panel = 3 / highest  # what an 8-point Gauss rule spans
         step = np.pi / (OVERSAMPLING * highest)
         if k.ndim == 1:
@@ -48,7 +47,7 @@ class BallTransform:
             sines = -fft.rfft(wrapped)[:, 1 : self._k.size].imag
             return 2 * np.column_stack([self._radii @ weights, sines / self._k[1:]])
         table = np.concatenate([block @ weights for _, block in self._blocks()])
-        return (self._to_modes @ table).T[:, self._copies].reshape(-1, *self.shape)
+        return (self._to_modes @ table).T.take(self._copies, 1).reshape(table.shape[1], *self.shape)
 
     def overlap(self, weights: Array, r: Array) -> Array:
         """Return Σₖ weights[*modes] G(k, r), for each r: the transpose of `combine`."""

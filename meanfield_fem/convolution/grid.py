@@ -12,6 +12,7 @@ from ..core.quadrature import interpolation, lagrange, sample_weights
 from ..core.types import Array
 from ..parallel import SELF
 from .lattice import Lattice
+from .slabs import Slabs
 
 
 class GridSampling:
@@ -21,6 +22,7 @@ class GridSampling:
     """
 
     comm = SELF
+    slabs: Slabs | None = None
 
     def __init__(self, density: GridDensity) -> None:
         self._density, self.times = density, density.times
@@ -75,8 +77,11 @@ class GridSampling:
     def spread(self, coefficients: Array) -> Array:
         return (coefficients * self.weights).reshape(-1, *self.lattice.shape)
 
+    def sources(self, coefficients: Array) -> Array:
+        return self.spread(coefficients)
+
     def gather(self, fields: Array) -> Array:
-        return fields.reshape(len(fields), -1)
+        return fields.reshape(len(fields), fields[0].size)
 
     def _weights(self, margin: float) -> Array:
         rules = [

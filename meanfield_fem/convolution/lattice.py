@@ -4,8 +4,10 @@ A kernel that is cut at its reach R has the potential Φ(x) = −∫₀ᴿ φ(r)
 balls. So Φ̂ is a sum of balls' transforms, and K̂ = ik Φ̂: only φ is ever evaluated.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property, reduce
+from math import prod
 
 import numpy as np
 from scipy import fft
@@ -13,6 +15,7 @@ from scipy import fft
 from ..core.quadrature import gauss
 from ..core.types import Array, Kernel
 from .balls import BallTransform
+from .slabs import Slabs
 
 
 @dataclass(frozen=True)
@@ -45,30 +48,21 @@ class Lattice:
         axes[-1] = np.abs(axes[-1][: shape[-1] // 2 + 1])
         return list(np.meshgrid(*axes, indexing="ij", sparse=True))
 
-    def transform(self, masses: Array, shape: tuple[int, ...]) -> np.ndarray:
-        """Return the real FFT of masses[..., *lattice], padded with zeros to `shape`."""
-        spectrum = fft.rfft(masses, shape[-1])
-        for axis in range(-2, -self.dim - 1, -1):  # axis by axis, to skip the rows of zeros
-            spectrum = fft.fft(spectrum, shape[axis], axis, overwrite_x=True)
-        return spectrum
-
-    def restore(self, spectrum: np.ndarray, shape: tuple[int, ...]) -> Array:
-        """Invert `transform`, and drop the padding. The spectrum is overwritten."""
-        for axis in range(-self.dim, -1):
-            kept = (..., slice(self.shape[axis]), *[slice(None)] * (-axis - 1))
-            spectrum = fft.ifft(spectrum, axis=axis, overwrite_x=True)[kept]
-        return fft.irfft(spectrum, shape[-1])[..., : self.shape[-1]]
-
 
 class RadialSpectrum:
-    """The lattice's Fourier modes, padded so that balls of radius up to `reach` do not wrap."""
+    """The lattice's Fourier modes, padded so that balls of radius up to `reach` do not wrap.
 
-    def __init__(self, lattice: Lattice, reach: float) -> None:
-        self.lattice = lattice
+    With `slabs` it holds only this rank's modes, and serves only to make multipliers.
+    """
+
+    def __init__(self, lattice: Lattice, reach: float, slabs: Slabs | None = None) -> None:
+        self.lattice, self.slabs = lattice, slabs or Slabs(lattice.shape)
         self.shape = lattice.padded(reach)
         self.k = lattice.wavenumbers(self.shape)
+        highest = float(np.sqrt(sum((k**2).max() for k in self.k)))
+        self.k[-1] = self.k[-1][..., self.slabs.modes(self.shape)[-1]]
         period = self.shape[0] * lattice.spacing[0]
-        self.balls = BallTransform(np.sqrt(sum(k**2 for k in self.k)), reach, period)
+        self.balls = BallTransform(np.sqrt(sum(k**2 for k in self.k)), reach, period, highest)
         self._factor: Array | float = 1 / np.prod(lattice.spacing)
         if lattice.spline_degree is not None:
             sincs = [
@@ -80,7 +74,9 @@ class RadialSpectrum:
         """Return the multipliers [kernel, *modes] of the potentials that vanish at breaks[-1]."""
         r, weights = gauss(breaks, 8, longest=self.balls.panel)
         values = np.reshape(kernels(r), (r.size, -1))
-        return -self.balls.combine(r, weights[:, None] * values) * self._factor
+        multipliers = self.balls.combine(r, -weights[:, None] * values)
+        multipliers *= self._factor
+        return multipliers
 
     def values(self, kernels: Kernel, breaks: Array) -> Array:
         """Return the multipliers [kernel, *modes] of φ(|x|) itself, a sum of thin shells."""
@@ -98,7 +94,7 @@ class RadialSpectrum:
         """Return the sum over j of the power spectra of masses[j, *lattice]."""
         power = np.zeros(self.balls.shape)
         for block in np.array_split(masses, 1 + len(masses) * power.size // 2**18):
-            spectrum = self.lattice.transform(block, self.shape)
+            spectrum = self.slabs.transform(block, self.shape)
             power += (spectrum.real**2 + spectrum.imag**2).sum(axis=0)
         return power
 
@@ -114,12 +110,17 @@ class Convolution:
     """Kᵢ∗u and Φᵢ∗u on a lattice, for kernels that are zero beyond breaks[-1].
 
     `kernels` maps r[n] to φ[n] or to φ[n, kernel], and is smooth between the `breaks`, which start
-    at 0. Along periodic axes every image within reach acts. Not collective.
+    at 0. Along periodic axes every image within reach acts. With `slabs`, masses and fields are
+    on this rank's window in place of the lattice, and all but building one is collective.
     """
 
-    def __init__(self, lattice: Lattice, kernels: Kernel, breaks: Array) -> None:
+    def __init__(
+        self, lattice: Lattice, kernels: Kernel, breaks: Array, slabs: Slabs | None = None
+    ) -> None:
         self.lattice, self._kernels, self._breaks = lattice, kernels, breaks
-        self._spectrum = RadialSpectrum(lattice, breaks[-1])
+        self._spectrum = RadialSpectrum(lattice, breaks[-1], slabs)
+        self._slabs = self._spectrum.slabs
+        self.window = tuple(map(len, self._slabs.window))
         self._exact = self._spectrum.potentials(kernels, breaks)
         self.size = len(self._exact)
         # No two points are further apart along an axis than its extent, whatever the reach.
@@ -130,22 +131,21 @@ class Convolution:
 
     def forces(self, masses: Array) -> Array:
         """Return Kᵢ∗u, as [j, kernel, dim, *lattice], for masses[j, *lattice]."""
-        spectra = 1j * self.lattice.transform(masses, self._shape)
-        multipliers = self._force_multipliers.reshape(-1, *spectra.shape[1:])
-        fields = self._apply(spectra, multipliers)
-        return fields.reshape(len(masses), self.size, self.lattice.dim, *self.lattice.shape)
+        spectra = 1j * self._slabs.transform(masses, self._shape)
+        fields = self._apply(spectra, self._force_multipliers)
+        return fields.reshape(len(masses), self.size, self.lattice.dim, *self.window)
 
     def potentials(self, masses: Array) -> Array:
         """Return Φᵢ∗u, as [j, kernel, *lattice]. Each Φᵢ vanishes at the reach."""
-        return self._apply(self.lattice.transform(masses, self._shape), self._potential_multipliers)
+        return self._apply(self._slabs.transform(masses, self._shape), self._potential_multipliers)
 
     def values(self, masses: Array) -> Array:
         """Return φᵢ(|·|)∗u, as [j, kernel, *lattice]."""
-        return self._apply(self.lattice.transform(masses, self._shape), self._value_multipliers)
+        return self._apply(self._slabs.transform(masses, self._shape), self._value_multipliers)
 
     def divergences(self, masses: Array) -> Array:
         """Return ∇·(Kᵢ∗u) − spikes[i] u, as [j, kernel, *lattice]."""
-        spectra = self.lattice.transform(masses, self._shape)
+        spectra = self._slabs.transform(masses, self._shape)
         return self._apply(spectra, self._divergence_multipliers)
 
     @cached_property
@@ -156,42 +156,42 @@ class Convolution:
     @cached_property
     def _value_multipliers(self) -> Array:
         exact = self._spectrum.values(self._kernels, self._breaks)
-        return np.array([self._crop(multiplier).real for multiplier in exact])
+        return self._cropped(exact)
 
     @cached_property
     def _divergence_multipliers(self) -> Array:
         exact = map(self._spectrum.laplacian, self._exact, self.spikes)
-        return np.array([self._crop(multiplier).real for multiplier in exact])
+        return self._cropped(exact)
 
     def _apply(self, spectra: np.ndarray, multipliers: Array) -> Array:
-        fields = np.empty((len(spectra), len(multipliers), *self.lattice.shape))
-        batch = max(1, 2**15 // multipliers[0].size)  # transforms that fit in the cache together
+        fields = np.empty((len(spectra), len(multipliers), *self.window))
+        batch = max(1, 2**16 // prod(self._shape))  # transforms that fit in the cache together
         rows = max(1, batch // len(multipliers))
         for j in range(0, len(spectra), rows):
             for i in range(0, len(multipliers), batch):
                 product = spectra[j : j + rows, None] * multipliers[i : i + batch]
-                fields[j : j + rows, i : i + batch] = self.lattice.restore(product, self._shape)
+                fields[j : j + rows, i : i + batch] = self._slabs.restore(product, self._shape)
         return fields
 
     @cached_property
     def _force_multipliers(self) -> Array:
-        """Return K̂/i, which is real, as [kernel, dim, *modes]."""
+        """Return K̂/i, which is real, as [kernel × dim, *modes]."""
         # The highest mode of an even FFT has no sign, so it has no derivative.
         slopes = [
             np.where(np.isclose(np.abs(k) * h, np.pi, rtol=1e-12, atol=0), 0, k)
             for k, h in zip(self._spectrum.k, self.lattice.spacing, strict=True)
         ]
-        return np.array(
-            [[self._crop(1j * k * exact).imag for k in slopes] for exact in self._exact]
-        )
+        exact = (k * potential for potential in self._exact for k in slopes)
+        return self._cropped(exact, len(slopes), 1j)
 
     @cached_property
     def _potential_multipliers(self) -> Array:
-        return np.array([self._crop(exact).real for exact in self._exact])
+        return self._cropped(self._exact)
 
-    def _crop(self, multiplier: np.ndarray) -> np.ndarray:
-        """Carry a multiplier over to the smaller padding, by way of real space."""
-        if self._shape == self._spectrum.shape:
-            return multiplier
-        offsets = [np.r_[: (n + 1) // 2, -(n // 2) : 0] for n in self._shape]
-        return fft.rfftn(fft.irfftn(multiplier, self._spectrum.shape)[np.ix_(*offsets)])
+    def _cropped(self, exact: Iterable[Array], each: int = 1, phase: complex = 1) -> Array:
+        """Return the multipliers at the smaller padding. Times `phase`, they are real kernels'."""
+        cropped = np.empty((self.size * each, *map(len, self._slabs.modes(self._shape))))
+        for out, multiplier in zip(cropped, exact, strict=True):
+            narrow = self._slabs.crop(phase * multiplier, self._spectrum.shape, self._shape)
+            out[:] = narrow.real if phase == 1 else narrow.imag
+        return cropped

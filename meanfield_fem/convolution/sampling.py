@@ -5,13 +5,15 @@ from typing import Protocol
 from ..core.types import Array
 from ..parallel import Comm
 from .lattice import Lattice
+from .slabs import Slabs
 
 
 class Sampling(Protocol):
     """A density's snapshots at this rank's quadrature points, and its way to a lattice and back.
 
     A snapshot is a vector of coefficients, and every method is linear in it. The ranks of `comm`
-    share out the points, and call `spread` together; a rank may have no points.
+    share out the points, and call all but `snapshots` and `gather` together; a rank
+    may have no points.
     """
 
     comm: Comm
@@ -19,6 +21,8 @@ class Sampling(Protocol):
     weights: Array
     """Quadrature weights [point]."""
     lattice: Lattice
+    slabs: Slabs | None
+    """How the ranks share out the lattice, if they do."""
     diameter: float
     """No pair interacts over more than this distance."""
     resolution: float
@@ -40,5 +44,8 @@ class Sampling(Protocol):
     def spread(self, coefficients: Array) -> Array:
         """Return the masses [j, *lattice] of u dx, whole on every rank."""
 
+    def sources(self, coefficients: Array) -> Array:
+        """Return the masses of u dx as a convolution over `slabs` takes them."""
+
     def gather(self, fields: Array) -> Array:
-        """Return fields[j, *lattice] at the points, as [j, point]."""
+        """Return fields[j, *lattice], or [j, *window], at the points, as [j, point]."""

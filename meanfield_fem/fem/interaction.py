@@ -13,7 +13,7 @@ from ..core.quadrature import adaptive_breaks, gauss
 from ..core.types import Array, Kernel
 from ..parallel import together
 from .domain import Domain
-from .quadrature import Quadrature, Transfer
+from .quadrature import Quadrature, Transfer, lattice_for
 
 
 class Interaction:
@@ -40,8 +40,9 @@ class Interaction:
         exactness = round((6 * waves + 5, 4 * waves + 2 * (p > 2), 4 * waves - 1)[dim - 1])
         self.quadrature = Quadrature(domain, element, exactness)
         spline_degree = max((7, 5, 3)[dim - 1], p + 1 + p % 2 if p > 2 else 0)
-        self.transfer = Transfer(self.quadrature, float(width / waves), spline_degree)
-        lattice, reach = self.transfer.lattice, domain.reach(reach)
+        lattice = lattice_for(self.quadrature, float(width / waves), spline_degree)
+        self.transfer = Transfer(domain, lattice, self.quadrature.points, self.quadrature.weights)
+        reach = domain.reach(reach)
         self.kernel = kernel = partial(kernel_values, kernel)
         self._cut: Kernel
         self._cut, end = (kernel, reach) if reach else faded(kernel, domain.diameter, lattice)
@@ -49,17 +50,20 @@ class Interaction:
             self.strength, self.power = _core(kernel, domain)
             """φ ≈ strength × r^power near 0."""
             self._breaks = adaptive_breaks(kernel, end)
-            self._convolution = Convolution(lattice, self._cut, self._breaks)
+            self._convolution = Convolution(lattice, self._cut, self._breaks, self.transfer.slabs)
 
     def forces(self, values: Array) -> Array:
         """Return K∗u [j, dim, point], for u[j, point]."""
-        fields = self._convolution.forces(self.transfer.spread(values))
-        forces = self.transfer.gather(fields.reshape(-1, *fields.shape[3:]))
+        fields = self._convolution.forces(self.transfer.sources(values))
+        forces = self.transfer.gather(
+            fields.reshape(len(values) * fields.shape[2], *fields.shape[3:])
+        )
         return forces.reshape(len(values), fields.shape[2], values.shape[1])
 
     def potentials(self, values: Array) -> Array:
         """Return Φ∗u [j, point], for u[j, point]. Φ vanishes at the reach, or beyond the domain."""
-        return self.transfer.gather(self._convolution.potentials(self.transfer.spread(values)))
+        fields = self._convolution.potentials(self.transfer.sources(values))
+        return self.transfer.gather(fields[:, 0])
 
     def far_potential(self) -> float:
         """Return what `potentials` leaves out of Φ = ∫₀ʳ φ, or of ∫₁ʳ φ if that is infinite."""

@@ -1,14 +1,19 @@
 """A Lagrange element at the quadrature points of a rank's cells, with no matrix assembled."""
 
-from functools import cached_property
+from collections.abc import Callable, Iterator
+from functools import partial
 
 import basix
 import numpy as np
 
+from ..convolution.lattice import Lattice
 from ..convolution.scattered import Scattered, covering
+from ..convolution.slabs import Slabs, within, worth_sharing
 from ..core.types import Array
 from ..parallel import total
 from .domain import Domain
+
+KEPT = 2**25  # entries of cell matrices, beyond which they are made anew at each use
 
 
 class Quadrature:
@@ -30,6 +35,7 @@ class Quadrature:
         self.cell_weights = np.abs(np.linalg.det(jacobians)) * weights
         self.weights = self.cell_weights.ravel()
         self._inverse = np.linalg.inv(jacobians).transpose(2, 3, 0, 1).copy()  # ∂ξᵣ/∂xᵢ
+        self._kept: dict[str, Array] = {}
 
     @property
     def points(self) -> Array:
@@ -54,8 +60,13 @@ class Quadrature:
 
     def test_gradients(self, fluxes: Array) -> Array:
         """Return ∫ f·∇w over each cell, for f[j, dim, point] and each basis function w."""
-        fluxes = (fluxes * self.weights).reshape(*fluxes.shape[:2], *self.cell_weights.shape)
-        return (np.einsum("ricq,jicq->jrcq", self._inverse, fluxes) @ self._slopes).sum(axis=1)
+        fluxes = fluxes.reshape(*fluxes.shape[:2], *self.cell_weights.shape)
+        tested = np.empty((len(fluxes), len(self.cell_weights), self.basis.shape[1]))
+        for part in self._blocks(len(fluxes)):
+            weighted = fluxes[:, :, part] * self.cell_weights[part]
+            pulled = np.einsum("ricq,jicq->jrcq", self._inverse[:, :, part], weighted)
+            tested[:, part] = (pulled @ self._slopes).sum(axis=1)
+        return tested
 
     def transport(self, forces: Array) -> Array:
         """Return ∫ v f·∇w over each cell, as [cell, w, v], for f[dim, point]."""
@@ -63,16 +74,28 @@ class Quadrature:
         fluxes = np.einsum("ricq,icq->crq", self._inverse, fluxes)
         return _products(fluxes[:, :, None], self._slopes, self.basis[None])
 
-    @cached_property
+    @property
     def mass(self) -> Array:
         """∫ v w over each cell, as [cell, node, node]."""
-        return _products(self.cell_weights[:, None, None], self.basis[None], self.basis[None])
+        return self._matrices("mass", self.basis[None], lambda: 1.0)
 
-    @cached_property
+    @property
     def stiffness(self) -> Array:
         """∫ ∇v·∇w over each cell, as [cell, node, node]."""
-        metric = np.einsum("ricq,sicq->crsq", self._inverse, self._inverse)
-        return _products(metric * self.cell_weights[:, None, None], self._slopes, self._slopes)
+        metric = partial(np.einsum, "ricq,sicq->crsq", self._inverse, self._inverse)
+        return self._matrices("stiffness", self._slopes, metric)
+
+    def _blocks(self, fields: int) -> Iterator[slice]:
+        """Yield runs of cells over which that many vector fields stay in the cache."""
+        step = max(64, 2**15 // (max(fields, 1) * len(self.basis)))
+        return (slice(start, start + step) for start in range(0, len(self.cell_weights), step))
+
+    def _matrices(self, name: str, table: Array, metric: Callable[[], Array | float]) -> Array:
+        if (cells := self._kept.get(name)) is None:
+            cells = _products(metric() * self.cell_weights[:, None, None], table, table)
+            if cells.size <= KEPT:
+                self._kept[name] = cells
+        return cells
 
 
 def _products(weights: Array, left: Array, right: Array) -> Array:
@@ -87,25 +110,42 @@ def _products(weights: Array, left: Array, right: Array) -> Array:
     return products
 
 
-class Transfer:
-    """From quadrature points to a lattice, which is whole on every rank, and back."""
+def lattice_for(quadrature: Quadrature, spacing: float, spline_degree: int) -> Lattice:
+    """Return a lattice over the mesh, of about that spacing. Collective."""
+    domain = quadrature.domain
+    # Thin or strongly graded meshes would ask for a lattice that is far larger than they are.
+    # The kernel's transform is taken once, on a lattice padded by the diameter.
+    points = max(total(quadrature.weights.size, domain.comm), 2**17)
+    padded = domain.extent + np.where(domain.periodic, 0, domain.diameter)
+    finest = max(domain.extent.prod() / (4 * points), padded.prod() / (64 * points))
+    spacing = max(spacing, float(finest ** (1 / domain.dim)))
+    return covering(domain.box, spacing, domain.periodic, spline_degree)
 
-    def __init__(self, quadrature: Quadrature, spacing: float, spline_degree: int) -> None:
-        domain = quadrature.domain
-        # Thin or strongly graded meshes would ask for a lattice that is far larger than they are.
-        # The kernel's transform is taken once, on a lattice padded by the diameter.
-        points = max(total(quadrature.weights.size, domain.comm), 2**17)
-        padded = domain.extent + np.where(domain.periodic, 0, domain.diameter)
-        finest = max(domain.extent.prod() / (4 * points), padded.prod() / (64 * points))
-        spacing = max(spacing, float(finest ** (1 / domain.dim)))
-        self.lattice = covering(domain.box, spacing, domain.periodic, spline_degree)
-        self._points = Scattered(self.lattice, quadrature.points - domain.box[0])
-        self._weights, self._comm = quadrature.weights, domain.comm
+
+class Transfer:
+    """From this rank's weighted points [n, dim] of a domain to a lattice, and back. Collective.
+
+    A large lattice is shared out in `slabs`, and a small one is whole on every rank.
+    """
+
+    def __init__(self, domain: Domain, lattice: Lattice, points: Array, weights: Array) -> None:
+        self.lattice, self._weights, self._comm = lattice, weights, domain.comm
+        shared = worth_sharing(lattice.shape, domain.comm)
+        self._points = Scattered(lattice, points - domain.box[0], shared)
+        self.slabs = Slabs(lattice.shape, domain.comm, self._points.window) if shared else None
 
     def spread(self, values: Array) -> Array:
-        """Return the masses [j, *lattice] of u dx, for u[j, point]. Collective."""
-        return total(self._points.spread(values * self._weights), self._comm)
+        """Return the masses [j, *lattice] of u dx, for u[j, point], whole on every rank."""
+        masses = self._points.spread(values * self._weights)
+        if self.slabs:
+            part, masses = masses, np.zeros((len(values), *self.lattice.shape))
+            masses[within(self.slabs.window)] = part
+        return total(masses, self._comm)
+
+    def sources(self, values: Array) -> Array:
+        """Return the masses of u dx as a convolution over `slabs` takes them."""
+        return self._points.spread(values * self._weights) if self.slabs else self.spread(values)
 
     def gather(self, fields: Array) -> Array:
-        """Return fields[j, *lattice] at the points, as [j, point]."""
+        """Return fields[j, *lattice], or those on the window, as [j, point]. Not collective."""
         return self._points.gather(fields)

@@ -1,5 +1,7 @@
 """The fields Kᵢ∗u at a density's points, which every direct loss is made of."""
 
+from math import prod
+
 import numpy as np
 
 from ..convolution.lattice import Convolution
@@ -14,12 +16,18 @@ def acting(sampling: Sampling, breaks: Array) -> Array:
     )
 
 
-def drifts(sampling: Sampling, convolution: Convolution, masses: Array) -> Array:
-    """Return Kᵢ∗u, as [j, kernel, dim, point], for masses[j, *lattice]."""
-    lattice = sampling.lattice
-    fields = np.empty((len(masses), convolution.size, lattice.dim, sampling.weights.size))
-    step = max(1, 2**15 // (convolution.size * masses[0].size))
+def drifts(
+    sampling: Sampling, convolution: Convolution, masses: Array, points: int | None = None
+) -> Array:
+    """Return Kᵢ∗u, as [j, kernel, dim, point], for masses[j, *lattice].
+
+    `points` counts those in the convolution's window, if they are not all of the sampling's.
+    """
+    lattice, points = sampling.lattice, sampling.weights.size if points is None else points
+    fields = np.empty((len(masses), convolution.size, lattice.dim, points))
+    step = max(1, 2**15 // (convolution.size * prod(lattice.shape)))
     for j in range(0, len(masses), step):
-        forces = convolution.forces(masses[j : j + step]).reshape(-1, *lattice.shape)
+        forces = convolution.forces(masses[j : j + step])
+        forces = forces.reshape(prod(forces.shape[:3]), *convolution.window)
         fields[j : j + step] = sampling.gather(forces).reshape(fields[j : j + step].shape)
     return fields

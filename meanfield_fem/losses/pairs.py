@@ -21,9 +21,11 @@ class Pairs:
         self.spectrum = RadialSpectrum(series.sampling.lattice, self._extent)
         self._power = np.zeros(self.spectrum.balls.shape)
 
-    def add(self, chunk: Chunk) -> None:
+    def add(self, chunk: Chunk, team: parallel.Comm = parallel.SELF) -> None:
+        """Add a chunk, or this rank's share of one that a whole `team` holds."""
         mixing = np.linalg.qr(np.sqrt(chunk.weights)[:, None] * chunk.amplitudes, "r")
-        self._power += self.power(mixing @ chunk.modes)
+        if mine := parallel.share(len(mixing), team):
+            self._power += self.power(mixing[mine] @ chunk.modes)
 
     def power(self, snapshots: Array) -> Array:
         """Return the sum of the snapshots' power spectra."""

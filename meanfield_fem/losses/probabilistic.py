@@ -10,6 +10,8 @@ import numpy as np
 
 from .. import parallel
 from ..convolution.lattice import Convolution
+from ..convolution.sampling import Sampling
+from ..convolution.slabs import Slabs, within
 from ..core.bases import Basis
 from ..core.equations import NormalEquations, Unknown
 from ..core.quadrature import gauss
@@ -25,24 +27,34 @@ def assemble(
     series: Series, basis: Basis, nu: float | None, progress: Progress = silent
 ) -> NormalEquations:
     """Return the normal equations, with a last row for ν if `nu` is None. Collective."""
-    sampling = series.sampling
+    sampling, team = series.sampling, series.team
     breaks = acting(sampling, basis.breaks)
-    convolution = Convolution(sampling.lattice, basis, breaks)
+    slabs, mine = sampling.slabs, slice(None)
+    if team.size > 1:  # a grid's points are its lattice, of which each rank takes some rows
+        slabs = Slabs(sampling.lattice.shape, team)
+        row = sampling.weights.size // sampling.lattice.shape[0]
+        mine = slice(row * slabs.window[0].start, row * slabs.window[0].stop)
+    weights = sampling.weights[mine]
+    convolution = Convolution(sampling.lattice, basis, breaks, slabs)
     pairs = Pairs(series, breaks[-1])
     A = np.zeros((basis.size + 1, basis.size + 1))
     accuracy = Accuracy(series)
     with parallel.together(series.across):
-        for chunk in series.chunks(fields=basis.size * sampling.lattice.dim):
-            pairs.add(chunk)
-            accuracy.add(chunk)
-            u = sampling.values(chunk.snapshots)
-            fields = drifts(sampling, convolution, sampling.spread(chunk.modes))
-            A[:-1, :-1] += _products(fields, chunk, u * sampling.weights)
+        for chunk in series.chunks(basis.size * sampling.lattice.dim, team):
+            pairs.add(chunk, team)
+            if team.rank == 0:
+                accuracy.add(chunk)
+            masses = sampling.sources(chunk.modes)
+            masses = masses[within(slabs.window)] if slabs and team.size > 1 else masses
+            fields = drifts(sampling, convolution, masses, weights.size)
+            u = sampling.values(chunk.snapshots)[:, mine]
+            A[:-1, :-1] += _products(fields, chunk, u * weights)
             slopes = sampling.gradients((chunk.amplitudes.T * chunk.weights) @ chunk.snapshots)
-            slopes = (slopes * sampling.weights).reshape(len(fields), -1, 1)
+            slopes = (slopes[..., mine] * weights).reshape(len(fields), -1, 1)
             A[-1, :-1] += (fields.reshape(len(fields), basis.size, -1) @ slopes).sum(axis=(0, 2))
+            del fields  # before the next chunk's are made
             if nu is None:
-                A[-1, -1] += _fisher_information(series, chunk, u)
+                A[-1, -1] += _fisher_information(_pointwise(series), chunk, team)
             progress("assembling", chunk.indices.stop / series.times.size)
     A = parallel.total(A, series.comm)
     A[:-1, -1] = A[-1, :-1]
@@ -77,14 +89,28 @@ def _products(fields: Array, chunk: Chunk, masses: Array) -> Array:
     return (products + products.T) / 2
 
 
-def _fisher_information(series: Series, chunk: Chunk, u: Array) -> float:
+def _pointwise(series: Series) -> Sampling:
+    """Return a sampling whose values are those of u itself, as nonlinear integrands need."""
+    return getattr(series.sampling, "fine", series.sampling)
+
+
+def _fisher_information(sampling: Sampling, chunk: Chunk, team: parallel.Comm) -> float:
     """Return this rank's part of the chunk's mean of ∫ |∇u|²/u dx."""
-    sampling = series.sampling
-    squares = (sampling.gradients(chunk.snapshots) ** 2).sum(axis=1)
+    mine = parallel.share(len(chunk.indices), team)
+    step = max(1, 2**20 // max(sampling.weights.size, 1))
+    blocks = [slice(k, min(k + step, mine.stop)) for k in mine[::step]]
+    floor = information = 0.0
     # Where u is no larger than its own errors, which negative values betray, the ratio is noise.
-    floor = max(sampling.comm.allgather(max(1e-10 * u.max(initial=0), -3 * u.min(initial=0))))
-    ratio = np.divide(squares, u, out=np.zeros_like(u), where=u > floor)
-    return float(chunk.weights @ ratio @ sampling.weights)
+    for u in (sampling.values(chunk.snapshots[block]) for block in blocks):
+        floor = max(floor, 1e-10 * u.max(initial=0), -3 * u.min(initial=0))
+    for comm in sampling.comm, team:
+        floor = max(comm.allgather(floor))
+    for block in blocks:
+        u = sampling.values(chunk.snapshots[block])
+        squares = (sampling.gradients(chunk.snapshots[block]) ** 2).sum(axis=1)
+        ratio = np.divide(squares, u, out=np.zeros_like(u), where=u > floor)
+        information += float(chunk.weights[block] @ ratio @ sampling.weights)
+    return information
 
 
 def _energy_change(series: Series, pairs: Pairs, basis: Basis, breaks: Array) -> Array:
@@ -96,11 +122,12 @@ def _energy_change(series: Series, pairs: Pairs, basis: Basis, breaks: Array) ->
     sampling, last = series.sampling, series.times.size - 1
     with parallel.together(series.comm):
         ends = np.concatenate([sampling.snapshots(k, k + 1) for k in (0, last)])
-    mass = series.integral(sampling.values(ends))
-    if (mass > check_sign(series, sampling.values(ends))).all():  # else noise outweighs the mass
+    mass = series.integral(u := sampling.values(ends))
+    if (mass > check_sign(series, u)).all():  # else noise outweighs the mass
         ends *= mass.mean() / mass[:, None]
     r, weights = gauss(breaks, 8, longest=pairs.spectrum.balls.panel)
     gained = pairs.spectrum.pairs_within(pairs.power(ends[1:]) - pairs.power(ends[:1]), r)
-    u = sampling.values(ends).clip(1e-300)
-    entropy = series.integral(u * np.log(u))
+    fine = _pointwise(series)
+    u = fine.values(ends).clip(1e-300)
+    entropy = parallel.total(u * np.log(u) @ fine.weights, fine.comm)
     return np.r_[-(weights * gained) @ basis.matrix(r) / 2, entropy[1] - entropy[0]]

@@ -15,9 +15,9 @@ class Ridge:
 
     def __init__(self, G: Array, y: Array) -> None:
         left, singular, self._right = np.linalg.svd(G, full_matrices=G.shape[0] < G.shape[1])
-        missing = np.zeros(G.shape[1] - singular.size)
-        self._singular, self._data = np.append(singular, missing), np.append(y @ left, missing)
-        self._left, self._residual = left, y - left @ (y @ left)
+        self._singular, self._data = np.zeros((2, G.shape[1]))
+        self._singular[: singular.size], self._data[: singular.size] = singular, y @ left
+        self._left, self._residual = left, y - left @ self._data[: singular.size]
         self._outside = float(self._residual @ self._residual)
         self.strengths = STRENGTHS * float(singular.max(initial=1e-140)) ** 2
 

@@ -92,6 +92,7 @@ class _Search:
         self._factors: dict[Prior | None, tuple[Array, Array]] = {
             None: (self._J[:, :0], np.ones(basis.size))
         }
+        self._breaks_seen: dict[tuple[bytes, int], Array] = {}
         self._breaks, self._resolution = (smooth or basis).breaks, unknown.resolution
         typical = float(unknown.exploration.quantile(0.68))
         rivals = [p for p in family(unknown) if str(p) == estimate.kernel.prior]
@@ -252,7 +253,9 @@ class _Search:
 
     def _columns(self, prior: Prior | None, at: Array, order: int) -> Array:
         """Return what the data see of breaks that are as large as the prior's kernels there."""
-        return self._J @ self._steps(at, order) * self._sizes(prior, at)
+        if (key := (at.tobytes(), order)) not in self._breaks_seen:
+            self._breaks_seen[key] = self._J @ self._steps(at, order)
+        return self._breaks_seen[key] * self._sizes(prior, at)
 
     def _sizes(self, prior: Prior | None, at: Array) -> Array:
         return np.interp(at, self._basis.projection[0], self._seen(prior)[1])

@@ -6,6 +6,8 @@ Names are imported on first use, so that a fit from arrays pays for neither DOLF
 from importlib import import_module
 from typing import Any
 
+from . import caches  # noqa: F401
+
 _HOMES = {
     "BSplines": "core.bases",
     "Checkpoint": "io.checkpoint",

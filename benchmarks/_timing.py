@@ -9,12 +9,12 @@ import cases
 
 
 def best(work, repeats=3):
-    """Return the result of `work`, and its shortest time in seconds."""
+    """Return the result of `work`, and its shortest CPU time in seconds."""
     times = []
     for _ in range(repeats):
-        start = time.perf_counter()
+        start = time.process_time()
         result = work()
-        times.append(time.perf_counter() - start)
+        times.append(time.process_time() - start)
     return result, min(times)
 
 

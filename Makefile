@@ -26,7 +26,10 @@ test: lint
 	$(BIN)/python -m pytest
 	$(MPIRUN) $(BIN)/python -m pytest -m mpi -q -p no:cacheprovider
 
+# One benchmark alone: make bench ONLY=everything
+ONLY := [!_]*
+
 bench: env
-	@set -e; for script in benchmarks/[!_]*.py; do \
+	@set -e; for script in benchmarks/$(ONLY).py; do \
 		echo "== $$script"; NUMBA_NUM_THREADS=1 $(BIN)/python $$script; \
 	done

@@ -3,7 +3,8 @@
     python benchmarks/scaling.py [--ranks 1 2 4 8] [--size 1] [--cases forward grid ...]
     python benchmarks/scaling.py --million    # solve and learn a 3D problem of 10⁶ unknowns
 
-Times mean something only while there are as many idle cores as ranks.
+Times mean something only while there are as many idle cores as ranks. On two cores, the
+default of 1, 2 and 4 ranks takes about a minute, and 8 ranks as long again.
 """
 
 import argparse
@@ -169,7 +170,7 @@ def compare(options):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--ranks", type=int, nargs="+", default=[1, 2, 4, 8])
+    parser.add_argument("--ranks", type=int, nargs="+", default=[1, 2, 4])
     parser.add_argument("--size", type=float, default=1.0, help="multiplies each case's work")
     parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
     parser.add_argument("--million", action="store_true")

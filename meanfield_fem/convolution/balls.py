@@ -11,6 +11,7 @@ from scipy import fft, special
 
 from ..core.quadrature import interpolation
 from ..core.types import Array
+from ..parallel import SELF, Comm, total
 
 STENCIL = 16  # with four samples per half wave, interpolation is good to about 1e-8 at the worst
 OVERSAMPLING = 4
@@ -49,23 +50,24 @@ class BallTransform:
         table = np.concatenate([block @ weights for _, block in self._blocks()])
         return (self._to_modes @ table).T.take(self._copies, 1).reshape(table.shape[1], *self.shape)
 
-    def overlap(self, weights: Array, r: Array) -> Array:
-        """Return Σₖ weights[*modes] G(k, r), for each r: the transpose of `combine`."""
+    def overlap(self, weights: Array, r: Array, comm: Comm = SELF) -> Array:
+        """Return Σₖ weights[*modes] G(k, r) for each r: `combine`, transposed. Collective."""
         if len(self.shape) == 1:
             sines = fft.irfft(np.r_[0, -1j * weights[1:] / self._k[1:]], self._samples)
             table = 2 * weights[0] * self._radii + self._samples * sines[self._wrap()]
         else:
             merged = np.bincount(self._copies, weights.ravel()) @ self._to_modes
-            table = sum(merged[rows] @ block for rows, block in self._blocks())
+            parts = (merged[rows] @ block for rows, block in self._blocks(comm))
+            table = total(sum(parts, np.zeros(self._radii.size)), comm)
         return interpolation(self._radii, r, STENCIL, even=True) @ table
 
     def _wrap(self) -> np.ndarray:
         return (np.arange(self._radii.size) - STENCIL // 2) % self._samples
 
-    def _blocks(self) -> Iterator[tuple[slice, Array]]:
-        """Yield the table G[wave, radius] a few rows at a time."""
+    def _blocks(self, comm: Comm = SELF) -> Iterator[tuple[slice, Array]]:
+        """Yield this rank's share of the table G[wave, radius], a few rows at a time."""
         r = self._radii
-        for start in range(0, self._waves.size, 64):
+        for start in range(0, self._waves.size, 64)[comm.rank :: comm.size]:
             rows = slice(start, start + 64)
             z = np.maximum(np.abs(self._waves[rows, None] * r), 1e-30)
             if len(self.shape) == 2:

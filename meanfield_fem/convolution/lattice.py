@@ -14,6 +14,7 @@ from scipy import fft
 
 from ..core.quadrature import gauss
 from ..core.types import Array, Kernel
+from ..parallel import SELF, Comm
 from .balls import BallTransform
 from .slabs import Slabs
 
@@ -98,12 +99,15 @@ class RadialSpectrum:
             power += (spectrum.real**2 + spectrum.imag**2).sum(axis=0)
         return power
 
-    def pairs_within(self, power: Array, r: Array) -> Array:
-        """Return C(r) = ∫∫ u(x) u(y) 1[|x − y| < r] dx dy, given the power spectrum of u."""
+    def pairs_within(self, power: Array, r: Array, comm: Comm = SELF) -> Array:
+        """Return C(r) = ∫∫ u(x) u(y) 1[|x − y| < r] dx dy, given the power spectrum of u.
+
+        The ranks of `comm`, which all hold it whole, share the work.
+        """
         copies = np.full(power.shape[-1], 2.0)  # a real FFT holds half of the modes
         copies[0] = 1
         copies[-1] -= self.shape[-1] % 2 == 0
-        return self.balls.overlap(power * copies * self._factor / np.prod(self.shape), r)
+        return self.balls.overlap(power * copies * self._factor / np.prod(self.shape), r, comm)
 
 
 class Convolution:
@@ -165,7 +169,9 @@ class Convolution:
 
     def _apply(self, spectra: np.ndarray, multipliers: Array) -> Array:
         fields = np.empty((len(spectra), len(multipliers), *self.window))
-        batch = max(1, 2**16 // prod(self._shape))  # transforms that fit in the cache together
+        # Transforms that fit in the cache together. More of them make for fewer messages.
+        ranks = self._slabs.comm.size
+        batch = max(1, (2**16 if ranks == 1 else 2**19 * ranks) // prod(self._shape))
         rows = max(1, batch // len(multipliers))
         for j in range(0, len(spectra), rows):
             for i in range(0, len(multipliers), batch):

@@ -39,7 +39,8 @@ class Pairs:
         cells = max(1024, round(4 * extent / min(sampling.lattice.spacing)))
         r, step = np.linspace(0, extent, cells + 1, retstep=True)
         shells = np.maximum(np.add.outer([-step / 20, step / 20], r), 0)
-        within = self.spectrum.pairs_within(power, shells.ravel()).reshape(shells.shape)
+        within = self.spectrum.pairs_within(power, shells.ravel(), self._series.comm)
+        within = within.reshape(shells.shape)
         density = (within[1] - within[0]) / (shells[1] - shells[0])
         if not density.max() > 0:
             raise InputError("The density is zero everywhere. Check that the right array was read.")

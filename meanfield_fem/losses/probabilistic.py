@@ -104,7 +104,7 @@ def _fisher_information(sampling: Sampling, chunk: Chunk, team: parallel.Comm) -
     for u in (sampling.values(chunk.snapshots[block]) for block in blocks):
         floor = max(floor, 1e-10 * u.max(initial=0), -3 * u.min(initial=0))
     for comm in sampling.comm, team:
-        floor = max(comm.allgather(floor))
+        floor = float(np.max(comm.allgather(floor)))
     for block in blocks:
         u = sampling.values(chunk.snapshots[block])
         squares = (sampling.gradients(chunk.snapshots[block]) ** 2).sum(axis=1)
@@ -126,7 +126,8 @@ def _energy_change(series: Series, pairs: Pairs, basis: Basis, breaks: Array) ->
     if (mass > check_sign(series, u)).all():  # else noise outweighs the mass
         ends *= mass.mean() / mass[:, None]
     r, weights = gauss(breaks, 8, longest=pairs.spectrum.balls.panel)
-    gained = pairs.spectrum.pairs_within(pairs.power(ends[1:]) - pairs.power(ends[:1]), r)
+    change = pairs.power(ends[1:]) - pairs.power(ends[:1])
+    gained = pairs.spectrum.pairs_within(change, r, series.comm)
     fine = _pointwise(series)
     u = fine.values(ends).clip(1e-300)
     entropy = parallel.total(u * np.log(u) @ fine.weights, fine.comm)

@@ -102,17 +102,15 @@ class Series:
             start, stop = edges[k : k + 2]
             with parallel.together(sampling.comm if team.size == 1 else team):
                 snapshots = sampling.snapshots(start, stop)
-            yield from self._split(range(start, stop), snapshots, most, team)
+            yield from self._split(range(start, stop), snapshots, most)
 
-    def _split(
-        self, indices: range, snapshots: Array, most: int, team: parallel.Comm
-    ) -> Iterator[Chunk]:
-        amplitudes, modes = self._compress(snapshots, team)
+    def _split(self, indices: range, snapshots: Array, most: int) -> Iterator[Chunk]:
+        amplitudes, modes = self._compress(snapshots)
         if len(modes) <= max(most, 1):
             yield Chunk(indices, self.weights[indices], snapshots, amplitudes, modes)
         else:
             for half in slice(len(indices) // 2), slice(len(indices) // 2, None):
-                yield from self._split(indices[half], snapshots[half], most, team)
+                yield from self._split(indices[half], snapshots[half], most)
 
     def change(self) -> float:
         """Return how far the middle and last snapshots are from the first, relative to it."""
@@ -128,11 +126,9 @@ class Series:
         """Return ∫ values[..., point] dx, over the points of all ranks."""
         return parallel.total(values @ self.sampling.weights, self.sampling.comm)
 
-    def _compress(self, snapshots: Array, team: parallel.Comm) -> tuple[Array, Array]:
+    def _compress(self, snapshots: Array) -> tuple[Array, Array]:
         """Return amplitudes and modes that match every snapshot to 1e-7 of the largest."""
-        mine = parallel.share(snapshots.shape[1], team)
-        part = snapshots[:, mine.start : mine.stop]
-        gram = parallel.total(parallel.total(part @ part.T, team), self.sampling.comm)
+        gram = parallel.total(snapshots @ snapshots.T, self.sampling.comm)
         factor, order, rank, _ = linalg.lapack.dpstrf(gram, 1e-14 * gram.max(), lower=True)
         rank = max(rank, 1)
         factor = np.tril(factor[:, :rank]) if gram.any() else np.eye(len(gram), 1)

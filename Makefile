@@ -8,7 +8,7 @@ export OMP_NUM_THREADS := 1
 export OPENBLAS_NUM_THREADS := 1
 export PYTHONNOUSERSITE := 1
 
-.PHONY: env demo lint test bench
+.PHONY: env demo docs lint test bench
 
 env:
 	@sh scripts/environment.sh
@@ -16,7 +16,10 @@ env:
 demo: env
 	$(MPIRUN) $(BIN)/python demos/disk.py
 
-lint: env
+docs: env
+	$(BIN)/mkdocs build --strict
+
+lint: docs
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy

@@ -102,7 +102,7 @@ def _fisher_information(sampling: Sampling, chunk: Chunk, team: parallel.Comm) -
     floor = information = 0.0
     # Where u is no larger than its own errors, which negative values betray, the ratio is noise.
     for u in (sampling.values(chunk.snapshots[block]) for block in blocks):
-        floor = max(floor, 1e-10 * u.max(initial=0), -3 * u.min(initial=0))
+        floor = max(floor, 1e-10 * float(u.max(initial=0)), -3 * float(u.min(initial=0)))
     for comm in sampling.comm, team:
         floor = float(np.max(comm.allgather(floor)))
     for block in blocks:

@@ -23,7 +23,6 @@ from ..io.forward_case import InitialTable, KernelTable, TimeTable
 from ..learning import learn
 from ..parallel import Comm, on_root, together
 from ..report.tables import write_table
-from ..studies.resuming import resumable
 from ..studies.study import Study
 from .case import with_case
 from .checkpoint import JobCheckpoint
@@ -67,7 +66,7 @@ def run(arguments: Namespace, comm: Comm) -> None:
         if "data" in parameters:
             terms["data"] = data
         if not reads:
-            study, terms = resumable(study), {"checkpoint": checkpoint}
+            terms = {"checkpoint": checkpoint}
         result = study(**terms | values, comm=comm, progress=progress)
     record = {"study": name, "files": arguments.data, "settings": given}
     if fit := terms.get("fit"):

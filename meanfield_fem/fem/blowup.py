@@ -34,7 +34,7 @@ class BlowUp:
         if crowding > 0:
             self._possible &= crowding < self._taming(galerkin.domain.dim, nu)
         self._points = galerkin.quadrature.points if self._possible else np.zeros(0)
-        self._shrunk = 0.0  # the part of r² that the core would have lost, but for the mesh
+        self.shrunk = 0.0  # the part of r² that the core would have lost, but for the mesh
 
     def diagnose(self, u: Array, mass: float, peak: float, step: float) -> str | None:
         """Return what has blown up in u[unknown] after a `step` in time, or None. Collective."""
@@ -58,8 +58,8 @@ class BlowUp:
         grown = narrow and sharper and halo * pull > 0.9 * self._critical
         shrinking = (core * pull - self._critical) / radius**2
         held = shrinking > 0 and core > 0.8 * halo and height * volume > 1.5**domain.dim * core
-        self._shrunk = self._shrunk + step * shrinking if held else 0.0
-        if not grown and self._shrunk < 1:
+        self.shrunk = self.shrunk + step * shrinking if held else 0.0
+        if not grown and self.shrunk < 1:
             return None
         place = ", ".join(f"{x:.3g}" for x in centre)
         return (

@@ -188,7 +188,7 @@ class ForwardSolver:
         ) as stepper:
             stepper.start(u, duration, self.rtol ** (1 / 3) / rate)
             if run.memory:
-                clock, mass, peak, lift, blow_up._shrunk, forces, extra = run.memory
+                clock, mass, peak, lift, blow_up.shrunk, forces, extra = run.memory
                 (t, u), front = run.recent[-1], extra.front if extra else 0.0
                 stepper.resume(clock)
             while t < duration * (1 - 1e-14):
@@ -212,7 +212,7 @@ class ForwardSolver:
                 if cause := blow_up.diagnose(u, mass, peak, t - before):
                     raise SolverError(cause)
                 u, lift = self._lifted(u, peak)
-                run.memory = Memory(stepper.clock, mass, peak, lift, blow_up._shrunk, forces, extra)
+                run.memory = Memory(stepper.clock, mass, peak, lift, blow_up.shrunk, forces, extra)
                 yield t, u
 
     def _lifted(self, u: Array, peak: float) -> tuple[Array, float]:

@@ -175,12 +175,15 @@ class Estimate:
         return self.kernel.identifiable_range
 
     def potential(self, r: ArrayLike) -> Array:
+        """Return Φ(r), with Φ′ = φ."""
         return self.kernel.potential(r)
 
     def band(self, r: ArrayLike, level: float = 0.95) -> tuple[Array, Array]:
+        """Return the lower and upper ends of the kernel's credible band."""
         return self.kernel.band(r, level)
 
     def identifiable(self, r: ArrayLike) -> np.ndarray:
+        """Do the data determine φ(r)?"""
         return self.kernel.identifiable(r)
 
     def to_record(self) -> dict[str, Any]:

@@ -30,10 +30,9 @@ def learn(
     """Learn φ from one experiment, or from a list of them. Collective.
 
     Without `nu`, each experiment's own is used, and it is estimated if none states one. Without a
-    `method`, a density's probabilistic fit is simulated again,
-    and refined through the likelihood if that
-    explains the data better. The `options` are the fields of `Request`, and for trajectories
-    those of `Mechanics`.
+    `method`, a density's probabilistic fit is simulated again, and refined through the likelihood
+    if that explains the data better. The `options` are the fields of `Request`, and for
+    trajectories those of `Mechanics`.
     """
     kind, experiments = _sorted_out(data)
     with parallel.one_blas_thread():

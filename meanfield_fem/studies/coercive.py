@@ -18,10 +18,12 @@ from ..core.errors import InputError
 from ..core.trajectories import Trajectories
 from ..core.types import Progress, silent
 from ..learning import assemble
+from .resuming import resumable
 from .sde_cases import SDECase, chosen, counts
 from .study import Line, Study, shared
 
 
+@resumable
 def coercivity(
     case: str | SDECase = "opinion",
     against: str = "particles",

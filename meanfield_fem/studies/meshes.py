@@ -22,6 +22,7 @@ from ..core.samples import Samples
 from ..core.types import Array, Kernel, Progress, silent
 from ..learning import assemble, exploration, learn
 from .line_cases import CASES, LineCase
+from .resuming import resumable
 from .rules import drawn, summed
 from .study import Line, Study, shared
 
@@ -30,6 +31,7 @@ CLOUDS = 41  # snapshots that Monte Carlo draws from
 ERROR = "relative error in L²(ρ)"
 
 
+@resumable
 def mesh_rate(
     *,
     case: str | Sequence[str] | None = None,
@@ -110,6 +112,7 @@ def mesh_rate(
     return Study("Rate in the mesh size", "Δx", ERROR, lines, findings)
 
 
+@resumable
 def basis_tradeoff(
     *,
     case: str = "opinion",

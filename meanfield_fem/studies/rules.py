@@ -22,7 +22,7 @@ def summed(
         rates, slopes = np.diff(u, axis=0, append=0) / dt, np.diff(u, axis=1, append=0) / dx
     else:
         weights[[0, -1]] /= 2
-        rates, slopes = np.gradient(u, dt, dx)
+        rates, slopes = np.gradient(u, dt, axis=0), np.gradient(u, dx, axis=1)
     points = u.shape[1]
     lags = min(int(basis.reach / dx), points - 1)
     offsets = dx * np.arange(-lags, lags + 1)

@@ -14,12 +14,14 @@ from ..core.trajectories import Trajectories
 from ..core.types import Array, Progress, silent
 from ..learning import learn
 from .even_splines import least_squares
+from .resuming import resumable
 from .sde_cases import SDECase, chosen, counts
 from .study import Line, Study, shared
 
 PUBLISHED_RUNS = 1024
 
 
+@resumable
 def trajectory_rate(
     case: str | SDECase = "opinion",
     sigma: float | None = None,
@@ -67,6 +69,7 @@ def trajectory_rate(
     return Study(system.title, "trajectories M", "absolute error in L²(ρ)", lines, findings)
 
 
+@resumable
 def gap_bias(
     case: str | SDECase = "opinion",
     sigma: float | None = None,

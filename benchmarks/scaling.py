@@ -158,7 +158,8 @@ def compare(options):
             output = subprocess.check_output(
                 [*command, "--worker", folder], env=os.environ | {"OMP_NUM_THREADS": "1"}
             )
-            for name, (seconds, sent, held, result) in json.loads(output).items():
+            rows = json.loads(output.splitlines()[0])  # PETSc may add remarks as it ends
+            for name, (seconds, sent, held, result) in rows.items():
                 alone, expected = first.setdefault(name, (seconds, np.array(result)))
                 difference = np.abs(result - expected).max() / np.abs(expected).max()
                 print(
@@ -185,6 +186,6 @@ if __name__ == "__main__":
             name: measure(name, options.size, options.worker, traffic) for name in options.cases
         }
         if WORLD.rank == 0:
-            print(json.dumps(rows))
+            print(json.dumps(rows), flush=True)
     else:
         compare(options)

@@ -30,6 +30,7 @@ from .trail import Trail, trail_of
 from .verdict import Agreement, judge, percent
 
 SIZE = (48, 32, 24)  # splines, by dimension: each costs a tangent
+MOST_NODES = 100_000  # of a mesh, beyond which hundreds of tangents are too dear for a default
 TOLERATED = 0.01  # a systematic misfit, relative to u
 SETTLED = 1e-4  # the precision of a direct loss, below which a simulation has nothing to add
 
@@ -53,7 +54,9 @@ def best_fit(request: Request) -> Fit:
     first = direct.Direct(request, "probabilistic")
     equations, estimate = first.solve()
     plain = first.fit(estimate)
-    if max(map(samples, request.experiments)) > LARGEST:
+    meshed = [data for data in request.experiments if hasattr(data, "mesh")]
+    nodes = max((samples(data) // data.times.size for data in meshed), default=0)
+    if max(map(samples, request.experiments)) > LARGEST or nodes > MOST_NODES:
         return plain
     problem = Simulating(request)
     again = problem.attempt(problem.law(estimate))

@@ -13,6 +13,7 @@ from ..convolution.grid import GridSampling, along_axes, derivative
 from ..convolution.lattice import Convolution
 from ..core.bases import Basis, BSplines
 from ..core.equations import NormalEquations, Unknown
+from ..core.errors import InputError
 from ..core.quadrature import gauss
 from ..core.types import Array, Progress, silent
 from .bumps import Bumps, uniform_splines
@@ -30,6 +31,10 @@ def assemble(
     series: Series, basis: Basis, nu: float | None, progress: Progress = silent
 ) -> NormalEquations:
     """Return the normal equations, with a last row for ν if `nu` is None. Collective."""
+    if hasattr(series.sampling, "fine"):  # sampled on the lattice, where walls ring
+        raise InputError(
+            'The mesh is too large for method="strong". Use "probabilistic" or "weak".'
+        )
     sampling, survey, lattice = series.sampling, Survey(series), series.sampling.lattice
     breaks = acting(sampling, basis.breaks)
     convolution, pairs = Convolution(lattice, basis, breaks), Pairs(series, breaks[-1])

@@ -156,7 +156,8 @@ def compare(options):
         for ranks in options.ranks:
             command = ["mpirun", "-n", str(ranks), sys.executable, __file__, *sys.argv[1:]]
             output = subprocess.check_output(
-                [*command, "--worker", folder], env=os.environ | {"OMP_NUM_THREADS": "1"}
+                [*command, "--worker", folder],
+                env=os.environ | {"OMP_NUM_THREADS": "1", "NUMBA_NUM_THREADS": "1"},
             )
             rows = json.loads(output.splitlines()[0])  # PETSc may add remarks as it ends
             for name, (seconds, sent, held, result) in rows.items():

@@ -128,14 +128,17 @@ def _is_rough(sample: Array, times: Array, derivative: int) -> bool:
     """Do the rates jump about from frame to frame, as noise makes them?"""
     if times.size < derivative + 4:
         return derivative == 1
+    # A few thousand values settle it: take the best-observed particles.
+    best = np.argsort(np.isnan(sample[..., 0]).sum(axis=(0, 1)), kind="stable")
+    sample = sample[:, :, best[: max(16, 2**14 // sample[:, :, 0].size)]]
     rates = _differences(sample, times, derivative, derivative - 1, 1)
     first, second = (np.abs(np.diff(rates, n, axis=1)) for n in (1, 2))
     known = np.isfinite(second) & (second > 0)
     if not known.any():
         return False
     # Rounding makes the paths of particles at rest rough, and is not noise worth the name.
-    fine = np.median(second[known]) < 1e-6 * np.sqrt(np.nanmean(rates**2))
-    return not fine and bool(np.median(second[known]) > np.median(first[:, 1:][known]))
+    floor = 1e-6 * np.sqrt(np.nanmean(rates**2))
+    return bool(np.median(second[known]) > max(np.median(first[:, 1:][known]), floor))
 
 
 def _width(accelerations: Array) -> int:

@@ -51,6 +51,7 @@ nav:
       - api.md
       - files.md
       - trajectory-files.md
+      - sample-files.md
       - performance.md
       - scaling.md
   - architecture.md

@@ -117,7 +117,7 @@ JOBS = {
     ),
     "likelihood": lambda **options: learn(grid(0.005), "likelihood", **options),
     "study": lambda **options: mf.studies.coercivity(
-        particles=[4, 8, 16], samples=256, replicates=2, **options
+        particles=[4, 8, 16], samples=256, replicates=4, **options
     ),
 }
 

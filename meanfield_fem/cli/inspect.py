@@ -5,6 +5,7 @@ from pathlib import Path
 
 from ..core.errors import Unsettled
 from ..io.files import naming
+from ..io.hints import UnsettledSeries
 from ..io.learn_case import LearnCase
 from ..parallel import Comm, together
 from ..report.description import Description, describe
@@ -20,7 +21,8 @@ def run(arguments: Namespace, comm: Comm) -> None:
     for paths in [[path] for path in meshes] + [others] * bool(others):
         for named, description in _described(paths, arguments, case, comm):
             if comm.rank == 0:
-                print(f"{', '.join(map(str, named))}\n{description}")
+                shown = named if len(named) < 10 else [*named[:2], "…", named[-1]]
+                print(f"{', '.join(map(str, shown))}\n{description}")
 
 
 def _described(
@@ -33,7 +35,7 @@ def _described(
             return [(paths, describe(read_mesh(paths[0], comm)))]
         data = read_data(arguments, comm, paths)
     except Unsettled as error:
-        if len(paths) > 1:
+        if len(paths) > 1 and not isinstance(error, UnsettledSeries):
             return [each for path in paths for each in _described([path], arguments, case, comm)]
         found = error.found.replace("\n", "\n" + 13 * " ")
         return [(paths, Description({"holds": found}, [str(error)]))]

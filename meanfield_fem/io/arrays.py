@@ -108,7 +108,7 @@ def from_object(source: Any, hints: Hints) -> Any:
             source = source.to_dataset(name="u", promote_attrs=True)
         return _labelled(source, hints, "The xarray object")
     if isinstance(source, Mapping):
-        return _data({str(name): np.asarray(values) for name, values in source.items()}, hints)
+        return _data({str(name): _array(values) for name, values in source.items()}, hints)
     if hasattr(source, "shape"):
         if isinstance(source, np.ma.MaskedArray):
             source = np.ma.filled(source.astype(float), np.nan)
@@ -117,6 +117,14 @@ def from_object(source: Any, hints: Hints) -> Any:
         f"read got a {type(source).__name__}. Give it paths, DataFrames, xarray objects, "
         "arrays, or a list of DOLFINx Functions."
     )
+
+
+def _array(values: Any) -> Any:
+    """Return an array, which holds arrays if the values are a ragged list."""
+    try:
+        return np.asarray(values)
+    except ValueError:
+        return np.fromiter(values, object)
 
 
 def _data(variables: Mapping[str, Any], hints: Hints) -> Any:

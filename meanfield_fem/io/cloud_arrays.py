@@ -10,7 +10,7 @@ from ..core.errors import InputError, Unsettled
 from ..core.limits import require_memory
 from ..core.samples import Samples
 from ..core.types import Array
-from .clouds import MIXED, from_clouds, from_rows
+from .clouds import MIXED, from_clouds, from_rows, oriented
 from .hints import Hints, naming_option
 from .track_arrays import is_shuffled, variable_for
 from .track_units import Clock
@@ -55,7 +55,7 @@ def from_arrays(variables: Mapping[str, Any], hints: Hints) -> Samples | list[Sa
     times, nu = value("t"), value("nu")
     clock = Clock.FRAMES if times is None else Clock.TIME
     if getattr(cells := variables[names[0]], "dtype", None) == np.dtype(object):  # MATLAB's
-        clouds = [checks.real_array(names[0], cell).reshape(len(cell), -1) for cell in cells]
+        clouds = oriented({f"{names[0]}[{k}]": cell for k, cell in enumerate(cells)}, hints)
         return from_clouds(clouds, _times(times, len(clouds)), clock, hints, nu)
     size = sum(np.prod(np.shape(variables[name]), dtype=float) for name in names)
     require_memory(32 * size, f"The array {names[0]}", "Keep fewer samples.")
@@ -74,8 +74,18 @@ def from_arrays(variables: Mapping[str, Any], hints: Hints) -> Samples | list[Sa
     order = _order(x.shape, None if stated is None else np.size(stated), hints, found)
     x = x.transpose([order.index(axis) for axis in "rtnd" if axis in order])
     times = _times(times, x.shape[-3])
+    if _is_padded(x):
+        raise InputError("some clouds end in rows of zeros, as if padded. Pad them with NaN.")
     runs = [from_clouds(list(run), times, clock, hints, nu) for run in x.reshape(-1, *x.shape[-3:])]
     return runs if len(runs) > 1 else runs[0]
+
+
+def _is_padded(x: Array) -> bool:
+    """Do points of x[..., sample, dim] lie at exactly 0 only at the ends of clouds, unequally?"""
+    zero = ~x.any(axis=-1)
+    counts = zero.sum(axis=-1)[~zero[..., 0]]
+    trailing = (zero[..., 1:] >= zero[..., :-1]).all()
+    return bool(trailing and counts.size and np.ptp(counts) > 1)
 
 
 def _times(stated: Any, count: int) -> Array:

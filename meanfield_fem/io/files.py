@@ -11,6 +11,8 @@ from ..core.errors import InputError
 
 type PathLike = str | os.PathLike[str]
 
+NUMBER = re.compile(r"\d+(?:\.\d+)?(?:[eE][-+]\d+)?")  # in a file's name
+
 
 @contextmanager
 def naming(path: PathLike) -> Iterator[None]:
@@ -82,4 +84,4 @@ def flush(path: Path) -> None:
 
 def in_sequence(paths: list[Path]) -> list[Path]:
     """Sort files by the numbers in their names, so that 2 comes before 10 and 0.25 before 0.5."""
-    return sorted(paths, key=lambda p: list(map(float, re.findall(r"\d+(?:\.\d+)?", str(p)))))
+    return sorted(paths, key=lambda p: list(map(float, NUMBER.findall(str(p)))))

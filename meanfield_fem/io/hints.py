@@ -15,6 +15,10 @@ ROLES = (
 _UNIT = re.compile(r"(?<=\S)\s*[(\[/].*|\s+in\s+\S+$|[_\s](?:[µμunmck]?m|px|m?s|sec|min|h|hours)$")
 
 
+class UnsettledSeries(Unsettled):
+    """What several files, which make up one experiment, leave open together."""
+
+
 @dataclass(frozen=True)
 class Hints:
     """The options of `read`."""
@@ -48,6 +52,10 @@ class Hints:
     def __post_init__(self) -> None:
         for role in self.names:
             checks.choice("The role of a named variable", role, ROLES)
+        vars(self)["names"] = {
+            role: ",".join(map(str, name)) if isinstance(name, list | tuple) else name
+            for role, name in self.names.items()
+        }
         for name in "interval", "pixel", "nu":
             if (value := getattr(self, name)) is not None:
                 vars(self)[name] = checks.number(name, value, positive=name != "nu")

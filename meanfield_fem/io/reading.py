@@ -9,8 +9,8 @@ from typing import Any
 
 from ..core import checks
 from ..core.errors import InputError, Unsettled
-from ..parallel import Comm, together, world
-from .files import naming, parsing
+from ..parallel import Comm, on_root, together, world
+from .files import NUMBER, in_sequence, naming, parsing
 from .hints import Hints
 
 TABLES = (".csv", ".tsv", ".txt", ".dat", ".tab", ".xlsx", ".xlsm")
@@ -32,8 +32,8 @@ def read(source: Any, comm: Comm | None = None, **hints: Any) -> Any:
     """Return the data in a file, a DataFrame or an xarray object. Collective.
 
     A list of those gives a list of experiments. Lists that make up one experiment give that one:
-    a table for each body, a TIFF or VTU file for each time, or DOLFINx Functions. The `hints`,
-    which are the fields of `Hints`, say what the data do not.
+    a table for each body, a file or an array for each time, or DOLFINx Functions. A folder stands
+    for its numbered files. The `hints`, which are the fields of `Hints`, say what the data do not.
     """
     for name in hints:
         checks.choice("The option", name, [field.name for field in fields(Hints)])
@@ -41,15 +41,53 @@ def read(source: Any, comm: Comm | None = None, **hints: Any) -> Any:
     comm = world(comm)
     single = isinstance(source, str | os.PathLike | Mapping) or hasattr(source, "shape")
     if single or not isinstance(source, Iterable):
+        if files := _listed(source, comm):
+            return _several(files, stated, comm)
         source = _opened(source, stated, comm)
         return _as_stated(_data(source, stated, comm), source, stated, comm)
-    sources = [_opened(item, stated, comm) for item in source]
+    return _several(list(source), stated, comm)
+
+
+def _several(items: list[Any], stated: Hints, comm: Comm) -> Any:
+    """Return the one experiment that the items make up, or else a list of all theirs."""
+    folders = [_listed(item, comm) for item in items]
+    if any(folders):
+        each = zip(folders, items, strict=True)
+        parts = [_several(files or [item], stated, comm) for files, item in each]
+        return parts[0] if len(parts) == 1 else _flat(parts)
+    sources = [_opened(item, stated, comm) for item in items]
     if not sources:
         raise InputError("The list of files to read is empty. Check the pattern that made it.")
     if (whole := _joined(sources, stated, comm)) is not None:
         return _as_stated(whole, sources[0], stated, comm)
-    parts = [_as_stated(_data(item, stated, comm), item, stated, comm) for item in sources]
+    return _flat([_as_stated(_data(item, stated, comm), item, stated, comm) for item in sources])
+
+
+def _flat(parts: list[Any]) -> list[Any]:
     return [data for part in parts for data in (part if isinstance(part, list) else [part])]
+
+
+def _listed(source: Any, comm: Comm) -> list[Path]:
+    """Return a folder's files of the kind that is numbered, or none if `source` is no folder."""
+
+    def files(folder: Path) -> list[Path]:
+        if not os.path.isdir(folder):  # noqa: PTH112 (Path.is_dir raises on a closed folder)
+            return []
+        with parsing(folder, "a folder"):
+            # Systems and spreadsheets leave hidden files and locks beside the user's.
+            found = [p for p in sorted(folder.iterdir()) if p.name[0] not in ".~" and p.is_file()]
+            kinds = {_suffix(p) for p in found if NUMBER.search(p.stem)}
+            kinds &= {*TABLES, *READERS, *ATOMS}
+            if len(kinds) != 1:
+                raise InputError(
+                    f"is a folder with {' and '.join(sorted(kinds)) or 'no'} data files that are "
+                    "numbered. List the files to read, as in FOLDER/*.csv."
+                )
+        return in_sequence([p for p in found if _suffix(p) in kinds])
+
+    return (
+        on_root(comm, lambda: files(Path(source))) if isinstance(source, str | os.PathLike) else []
+    )
 
 
 def _opened(source: Any, hints: Hints, comm: Comm) -> Any:
@@ -76,11 +114,14 @@ def _joined(sources: list[Any], hints: Hints, comm: Comm) -> Any:
         return _function("series", "read_snapshots")(sources, hints, comm)
     if len(sources) > 1 and suffixes <= {".tif", ".tiff"}:
         return _function("images", "read_frames")(sources, hints, comm)
+    if len(sources) > 1 and (suffixes == {".npy"} or libraries == {"numpy"}):
+        with together(comm):
+            samples = _function("snapshots", "from_arrays")(sources, hints)
+        return samples
     if len(sources) > 1 and libraries == {"pandas"}:
-        from . import tracks
+        from . import snapshots, tracks
 
         with together(comm):
-            bodies = None
             listed = "," in hints.names.get("x", "")  # several columns, as only samples have
             if not listed and all(
                 not tracks.is_tracks(f, hints) and tracks.is_body(f, hints) for f in sources
@@ -88,8 +129,10 @@ def _joined(sources: list[Any], hints: Hints, comm: Comm) -> Any:
                 paths = [Path(f.attrs.get("path", str(i))) for i, f in enumerate(sources)]
                 names = [path.stem for path in paths]
                 names = names if len(set(names)) == len(names) else list(map(str, paths))
-                bodies = tracks.from_bodies(dict(zip(names, sources, strict=True)), hints)
-        return bodies
+                whole = tracks.from_bodies(dict(zip(names, sources, strict=True)), hints)
+            else:
+                whole = snapshots.from_tables(sources, hints, _table)
+        return whole
     return None
 
 

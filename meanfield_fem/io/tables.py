@@ -95,6 +95,9 @@ def require_whole(frame: pd.DataFrame, keys: ArrayLike, even: bool = False) -> N
 
 def place(frame: pd.DataFrame, i: int) -> str:
     """Return the words that locate the frame's i-th row, as in "run.csv: row 12"."""
+    if "parts" in frame.attrs:  # tables end to end
+        part, row = frame.index[i]
+        return f"{frame.attrs['parts'][part]}: row {row}"
     file = f"{frame.attrs['path']}: " if "path" in frame.attrs else ""
     return f"{file}row {frame.index[i]}"
 

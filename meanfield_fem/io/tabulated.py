@@ -197,7 +197,10 @@ def _wide(frame: pd.DataFrame, columns: dict[str, str | None], hints: Hints) -> 
     if label is not None:
         side = numbers(frame, label)
         if (twice := pd.Index(side).duplicated()).any():
-            raise InputError(f"{place(frame, int(twice.argmax()))} repeats a {label}. Remove it.")
+            raise InputError(
+                f"{place(frame, int(twice.argmax()))} repeats a {label}. Remove it. If the rows "
+                "are points without identities, list their coordinates, as in --name x=PC1,PC2."
+            )
         u, side = u[np.argsort(side)], np.sort(side)
     if down == "t":
         return calibrated(u, [top], side, hints, found)

@@ -138,11 +138,15 @@ def _coordinates(variables: Mapping[str, Any], hints: Hints) -> list[str]:
 
 
 def is_shuffled(x: Array) -> bool:
-    """Is a step of x[time, particle, dim] as long as the way to another particle?"""
+    """Is a step of x[time, particle, dim] as long as the way to another particle?
+
+    Particles that are numbered along a line may well pass their neighbours, but not those far off.
+    """
     x = x[:20, :1000]
-    own, other = (np.linalg.norm(x[1:] - np.roll(x[:-1], k, axis=1), axis=2) for k in (0, 1))
-    known = np.isfinite(own + other)
-    return bool(known.sum() >= 200 and 0.4 < np.mean(own[known] >= other[known]) < 0.6)
+    shifts = 0, 1, x.shape[1] // 2
+    own, *others = (np.linalg.norm(x[1:] - np.roll(x[:-1], k, axis=1), axis=2) for k in shifts)
+    longer = [(own >= other)[np.isfinite(own + other)] for other in others]
+    return all(each.size >= 200 and 0.4 < each.mean() < 0.6 for each in longer)
 
 
 def _order(x: Array, times: Any, hints: Hints, found: str) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..core.errors import InputError
+from ..core.errors import InputError, Unsettled
 from ..core.trajectories import Trajectories
 from .columns import (
     column_for,
@@ -22,7 +22,8 @@ from .columns import (
 from .files import naming
 from .hints import Hints, plain
 from .sightings import Sightings
-from .tables import numbers, place, require_whole
+from .tables import contents, numbers, place, require_whole
+from .track_arrays import is_shuffled
 from .track_units import Clock
 
 
@@ -63,7 +64,15 @@ def from_table(frame: pd.DataFrame, hints: Hints) -> Trajectories:
         require_whole(frame, keys, even=True)
     if name := column_for(frame, "run", hints):
         sightings = replace(sightings, runs=row_labels(frame, name))
-    return sightings.trajectories(clock, hints)
+    paths = sightings.trajectories(clock, hints)
+    if len(sightings.fields) == 1 and "id" not in hints.names and is_shuffled(paths.positions[0]):
+        raise Unsettled(
+            f"points with the same {who} are no nearer to each other in the next frame than to "
+            f"others. If {who} only numbers each frame's points, give --samples. If it follows "
+            f"individuals, confirm it with --name id={who}.",
+            contents(frame),
+        )
+    return paths
 
 
 def from_bodies(frames: Mapping[str, pd.DataFrame], hints: Hints) -> Trajectories:

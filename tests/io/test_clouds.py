@@ -122,3 +122,56 @@ def test_inspect_says_what_it_assumes_and_obeys_a_case_file(tmp_path, capsys):
     assert main(["inspect", str(tmp_path / "a.toml")]) == 0
     printed = capsys.readouterr().out
     assert "--independent" not in printed and "Nothing stands" in printed
+
+
+def test_rounded_times_a_barcode_and_an_empty_z_change_nothing():
+    rows = table("xy").assign(cell=[f"c{k}" for k in range(320)], z=np.nan)
+    rows["t"] *= 1 + 6e-8 * (np.arange(320) % 2)
+    assert_holds(mf.read(rows), X[..., :2])
+
+
+def test_one_empty_cell_does_not_make_the_clouds_independent():
+    (rows := table("xy")).loc[0, "y"] = np.nan
+    assert_holds(mf.read(rows), [X[0, 1:, :2], *X[1:, :, :2]])
+
+
+def test_listed_coordinates_mean_samples_whatever_else_is_there():
+    for listed in "PC1, PC2", ["PC1", "PC2"]:
+        assert_holds(mf.read(table(["PC1", "PC2", "PC3"]), names={"x": listed}), X[..., :2])
+
+
+def test_a_ragged_list_gives_samples():
+    clouds = [cloud[k:] for k, cloud in enumerate(X)]
+    assert_holds(mf.read({"samples": clouds, "t": T}), clouds, independent=True)
+
+
+def test_transposed_cells_need_their_order(tmp_path):
+    cells = np.fromiter((cloud.T for cloud in X), object)
+    scipy.io.savemat(tmp_path / "a.mat", {"samples": cells, "t": T})
+    with pytest.raises(Unsettled, match="--order"):
+        mf.read(tmp_path / "a.mat")
+    assert_holds(mf.read(tmp_path / "a.mat", order="dn"), X)
+
+
+def test_noisy_tracks_that_are_numbered_along_a_line_keep_their_identities():
+    x = np.linspace(0, 8, 80)[:, None] + 0.3 * X[..., :1]
+    assert isinstance(mf.read({"positions": x, "t": T}), mf.Trajectories)
+
+
+PADDED = np.where(np.arange(80)[:, None] < 70 + 3 * np.arange(4)[:, None, None], X, 0)
+
+
+@pytest.mark.parametrize(
+    ("source", "hints", "message"),
+    [
+        (table("xy").assign(id=np.tile(range(80), 4)), {}, "--samples.*--name id=id"),
+        (table("xy").assign(well=["a", "b"] * 160, area=X[..., 5].ravel()), {}, "run=well"),
+        (pd.concat([table("xy")] * 2), {}, "saved twice"),
+        ({"samples": PADDED, "t": T}, {}, "Pad them with NaN"),
+        (table(["x1", "y1"]), {"samples": True}, "no column for x"),
+        (table("xy")[:242], {}, "snapshot at 2 needs at least 4"),
+    ],
+)
+def test_what_would_be_misread_is_refused(source, hints, message):
+    with pytest.raises(mf.InputError, match=message):
+        mf.read(source, **hints)

@@ -51,7 +51,7 @@ class Mapped:
             raise InputError(f"A file cannot hold your operator {self.name}. Pass operator=.")
         field = as_field("u", u, self.axes, not hasattr(u, "periodic") and self.periodic)
         action = Action(operator, field, self.centred, options.get("comm"))
-        f = action.apply(curves[0], curves[0].basis.breaks)
+        f = action.nodes.wrap(action.apply(curves[0]))
         return f if field is u else f.u
 
     def to_record(self) -> dict[str, Any]:

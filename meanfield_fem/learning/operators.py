@@ -1,7 +1,7 @@
 """Fits to pairs of an operator's inputs and outputs."""
 
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import partial, reduce
 from operator import add
 
 import numpy as np
@@ -9,39 +9,39 @@ import numpy as np
 from .. import parallel
 from ..core import checks
 from ..core.bases import Basis
-from ..core.equations import NormalEquations, Unknown
+from ..core.equations import NormalEquations
 from ..core.errors import InputError
 from ..core.exploration import Exploration
 from ..core.library import Library
 from ..core.types import Array
 from ..fit import Fit
 from ..fit.operators import Mapped
-from ..inverse import Curve, Estimate, GaussianProcess, jumps, priors, sharpen
-from ..inverse.penalties import Candidate
+from ..inverse import Curve, Estimate, sharpen
 from ..losses.knots import graded_splines
-from ..losses.operators.loss import Regression
+from ..losses.operators.loss import Regression, Residual
+from ..losses.operators.noise import Inputs
 from ..report.comparisons import MOST_EXPERIMENTS, MOST_POINTS, Balance, spread
+from .operator_priors import OperatorPriors, drop, with_horizon
 from .request import Call, Request
-from .verdict import Agreement, judge, percent
+from .verdict import VAGUE, Agreement, judge, percent
 
 TOLERATED = 0.02  # a pattern in the residual, relative to f
-NOISY_INPUTS = 1e-3, 0.3  # roughness of u that is taken for noise. Rougher inputs are random probes
+SPIKY = 20  # a kurtosis of the residual. Gaussian noise has 3
+BIASED = 0.1  # a bias from noise in u, relative to φ, beyond which it is itself ill measured
+PROBES = 0.3  # inputs that are rougher than this, and that f follows, are random probes
 ACROSS_JUMPS = 3e-3  # the accuracy, relative to f, that is counted on where φ jumps
+STEEP = 0.25  # a drop at the horizon, relative to φ within it
+FEW = 100  # the errors of quadrature at such a drop count as this many independent ones
 CAPTION = "The outputs f, against the learned operator's. The number of the pair stands for time."
 
 
 @dataclass(frozen=True)
-class FreeAtZero(GaussianProcess):
-    """The usual priors, with the odds turned in favour of those that let φ(0) differ from 0."""
+class Noise:
+    """The `level` of noise in a set's inputs, and a draw [pair, node] of what is `left`."""
 
-    def candidates(self, unknown: Unknown, A: Array) -> list[Candidate]:
-        usual = priors.piecewise if jumps.positions(unknown.basis).size else priors.family
-        family = [
-            replace(p, log_odds=p.log_odds - 2 if p.odd or p.power > 0 else 0)
-            for p in usual(unknown)
-        ]
-        family += [replace(p, odd=False, log_odds=0) for p in family if p.odd and p.decay]
-        return GaussianProcess(family).candidates(unknown, A)
+    level: float
+    left: Array
+    removed: bool
 
 
 class Problem:
@@ -57,48 +57,99 @@ class Problem:
         return Exploration.mean([(pairs.exploration, pairs.count) for pairs in self._sets])
 
     def assemble(self, basis: Basis) -> NormalEquations:
-        """Return the loss, in which each set counts by the inverse of its noise's variance."""
-        each = [pairs.assemble(basis) for pairs in self._sets]
-        if len(each) > 1:
-            each = [
-                replace(e, weight=np.trace(e.A) / max(np.trace(e.covariance), 1e-300)) for e in each
-            ]
-        return reduce(add, each)
+        return _assemble(self._sets, basis)
 
     def _sharpened(
         self, equations: NormalEquations, smooth: Estimate, request: Request
     ) -> Estimate:
-        """Return the estimate with jumps, if φ has any.
+        """Return the estimate with a horizon or other jumps, if φ has any.
 
         Quadrature across a jump is of low order, so the search takes f to be no better than that.
+        At a horizon where φ drops steeply, those errors hardly average out.
         """
 
-        def blurred(exact: NormalEquations) -> NormalEquations:
-            return replace(exact, covariance=max(variance(exact), least) * exact.A)
-
-        def variance(of: NormalEquations) -> float:
-            return float(np.trace(of.covariance) / np.trace(of.A))
+        def blurred(basis: Basis, count: int) -> NormalEquations:
+            exact = equations if basis is equations.basis else self.assemble(basis)
+            variance = np.trace(exact.covariance) / np.trace(exact.A)
+            least = ACROSS_JUMPS**2 * abs(equations.b @ smooth.coefficients) / count
+            return replace(exact, covariance=exact.covariance + max(least - variance, 0) * exact.A)
 
         count = sum(pairs.count for pairs in self._sets)
-        least = ACROSS_JUMPS**2 * abs(equations.b @ smooth.coefficients) / count
-        return sharpen(
-            lambda b: blurred(self.assemble(b)), blurred(equations), smooth, request.solve
-        )[1]
+        for independent, least in (min(count, FEW), STEEP), (count, 0):
+            assemble = partial(blurred, count=independent)
+            if not (basis := with_horizon(assemble, assemble(equations.basis), smooth)):
+                break
+            if drop((estimate := request.solve(assemble(basis))).kernel) >= least:
+                return estimate
+        assemble = partial(blurred, count=count)
+        return sharpen(assemble, assemble(equations.basis), smooth, request.solve)[1]
+
+    def _denoise(self, raw: Curve, request: Request) -> list[Noise | None]:
+        """Return the noise in each set's inputs. Smooth those whose roughness f does not follow."""
+        found: list[Noise | None] = [None] * len(self._sets)
+        trials, doubts = list(self._sets), {}
+        for j, pairs in enumerate(self._sets):
+            inputs, residual = Inputs(pairs), pairs.residual(raw)
+            if (rough := inputs.roughness()) > max(1e-6, residual.level / 1000):
+                smooth, left, draws, level = inputs.smoothed()
+                trials[j] = pairs.given(smooth)
+                doubts[j] = residual.square, draws, Noise(level, left, removed=True)
+                if (rough := min(rough, level)) < PROBES:
+                    # The noise is at most what the residual has room for.
+                    white = rough * inputs.white()
+                    added = pairs.given(pairs.u + white).residual(raw).square - residual.square
+                    share = np.sqrt(residual.square / max(added, residual.square))
+                    found[j] = Noise(rough * share, white * share, removed=False)
+        if doubts:
+            pilot = request.solve(_assemble(trials, raw.basis)).kernel
+        for j, (before, draws, noise) in doubts.items():
+            expected, after = trials[j].doubt(pilot, draws), trials[j].residual(pilot).square
+            # Were the roughness real, smoothing would raise the residual by at least `expected`.
+            chance = 4 * after / trials[j].count
+            if before - after > (chance if expected < chance else -expected / 2):
+                self._sets[j], found[j] = trials[j], noise
+        return found
+
+    def _bias(self, noises: list[Noise | None], basis: Basis, request: Request) -> Array:
+        """Return how far the coefficients move if the noise left in u is added once more.
+
+        Adding it with both signs cancels the random part, which the band holds already.
+        """
+        plus, minus = (
+            [
+                pairs.given(pairs.u + sign * noise.left) if noise else pairs
+                for pairs, noise in zip(self._sets, noises, strict=True)
+            ]
+            for sign in (1, -1)
+        )
+        plain, both = self.assemble(basis), _assemble(plus, basis) + _assemble(minus, basis)
+        moved = request.solve(replace(plain, A=both.A, b=both.b))
+        return moved.coefficients - request.solve(plain).coefficients
 
     def fit(self) -> Fit:
         request, rho = self._request, self.exploration()
         automatic, resolution = request.automatic, min(s.nodes.resolution for s in self._sets)
         if not (request.regularizer or request.kernel or isinstance(request.basis, Library)):
-            request = replace(request, regularizer=FreeAtZero())
+            request = replace(request, regularizer=OperatorPriors())
         size = int(np.clip(min(pairs.count for pairs in self._sets) // 2, 27, 96))
         # Splines finer than two cells would fit the errors of quadrature at the walls.
         splines = parallel.on_root(request.comm, lambda: graded_splines(rho, 2 * resolution, size))
-        equations = self.assemble(request.choose_basis(splines, rho))
-        estimate = request.solve(equations)
+        basis = request.choose_basis(splines, rho)
+        estimate = request.solve(equations := self.assemble(basis))
+        noises = self._denoise(estimate.kernel, request)
+        if any(noise and noise.removed for noise in noises):
+            estimate = request.solve(equations := self.assemble(basis))
         if automatic:
             estimate = self._sharpened(equations, estimate, request)
-        checked = [_check(pairs, estimate.kernel) for pairs in self._sets]
+        curve = estimate.kernel
+        residuals = [pairs.residual(curve) for pairs in self._sets]
+        checked = [(_agreement(residual, curve), residual.level) for residual in residuals]
         agreement, level = max(checked, key=lambda check: (not check[0].holds, check[1]))
+        if any(noises):
+            bias = self._bias(noises, curve.basis, request)
+            estimate = replace(estimate, curves=(replace(curve, spread=np.c_[curve.spread, bias]),))
+            shift = replace(curve, coefficients=bias).norm / max(curve.norm, 1e-150)
+            agreement = _despite(agreement, [noise for noise in noises if noise], shift)
         kept = tuple(_balance(pairs, estimate.kernel) for pairs in self._sets[:MOST_EXPERIMENTS])
         setting = Mapped.of(self._sets[0].data)
         return Fit(
@@ -106,36 +157,57 @@ class Problem:
         )
 
 
-def _check(pairs: Regression, curve: Curve) -> tuple[Agreement, float]:
-    """Return whether the residual is noise, which neighbours do not share, and its level."""
-    moments = pairs.moments(curve, curve.basis.breaks)
-    square, correlation = moments.residual(np.ones(1))
-    level = float(np.sqrt(square / moments.products[-1, -1]))
-    pattern = level * np.sqrt(correlation)
-    if pattern > TOLERATED and correlation > 4 / np.sqrt(moments.count):
-        clause = (
-            f"the fitted operator leaves {percent(pattern)} of f in a pattern that independent "
-            "noise does not explain. Check the operator, the order of the pairs and the walls"
+def _assemble(sets: list[Regression], basis: Basis) -> NormalEquations:
+    """Return the loss, in which each set counts by the inverse of its noise's variance."""
+    each = [pairs.assemble(basis) for pairs in sets]
+    if len(each) > 1:
+        each = [
+            replace(e, weight=np.trace(e.A) / max(np.trace(e.covariance), 1e-300)) for e in each
+        ]
+    return reduce(add, each)
+
+
+def _agreement(residual: Residual, curve: Curve) -> Agreement:
+    """Return whether the residual is noise: of one level, and not shared by neighbours."""
+    if residual.pattern > TOLERATED:
+        return Agreement(
+            False,
+            f"the fitted operator leaves {percent(residual.pattern)} of f in a pattern that "
+            "independent noise does not explain. Check the operator, the order of the pairs and "
+            "the walls",
         )
-        return Agreement(False, clause), level
-    if max(NOISY_INPUTS[0], level / 10) < (rough := pairs.roughness()) < NOISY_INPUTS[1]:
-        clause = (
-            f"the inputs u have about {percent(rough)} of noise or of unresolved detail, which "
-            "biases φ. Smooth them, or sample them more finely"
+    # The band understates errors that lie at a few nodes, so it has to be narrower to count.
+    if residual.kurtosis > SPIKY and (residual.level > TOLERATED or curve.uncertainty > VAGUE / 2):
+        return Agreement(
+            False,
+            f"the fitted operator leaves {percent(residual.level)} of f, mostly at a few nodes. "
+            "Check f for outliers, and whether φ is too singular or too short for this spacing",
         )
-        return Agreement(False, clause), level
-    return Agreement(True, f"the fitted operator reproduces f to {percent(level)}"), level
+    return Agreement(True, f"the fitted operator reproduces f to {percent(residual.level)}")
+
+
+def _despite(agreement: Agreement, noises: list[Noise], bias: float) -> Agreement:
+    """Return the agreement, given the noise in the inputs and the relative bias that it causes."""
+    if bias > BIASED:
+        return Agreement(
+            False,
+            f"the inputs u have about {percent(max(noise.level for noise in noises))} of noise or "
+            f"of unresolved detail, which may bias φ by {percent(bias)}. Sample them more finely, "
+            "or use smoother ones",
+        )
+    removed = max(noise.level * noise.removed for noise in noises)
+    if agreement.holds and removed:
+        return Agreement(True, f"{agreement.clause} with u smoothed by {percent(removed)}")
+    return agreement
 
 
 def _balance(pairs: Regression, curve: Curve) -> Balance:
     """Return a sample of f and of the fitted operator's outputs."""
-    nodes, rows = pairs.nodes, [np.zeros((3, 0))]
+    nodes = pairs.nodes
     some = spread(nodes.owned, MOST_POINTS // nodes.times.size + 1)
-    with parallel.together(pairs.across):
-        for k, modelled in pairs.responses(curve, curve.basis.breaks):
-            observed = nodes.read(pairs.data.f, k)
-            rows.append(np.array([np.full(some.size, k), observed[some], modelled[0, some]]))
-    return Balance.of(CAPTION, "output f", *np.hstack(pairs.comm.allgather(np.hstack(rows))))
+    f, modelled = pairs.read(pairs.data.f)[:, some], pairs.apply(curve)[:, some]
+    rows = np.reshape([np.indices(f.shape)[0], f, modelled], (3, -1))
+    return Balance.of(CAPTION, "output f", *np.hstack(nodes.comm.allgather(rows)))
 
 
 def learn(call: Call, method: str | None) -> Fit:

@@ -131,12 +131,69 @@ def test_the_wrong_operator_is_not_trusted():
     assert "pattern" in fit.verdict
 
 
-def test_noisy_inputs_are_not_trusted():
-    data = pairs("NonlocalDiffusion", 200, 0.01)
-    u = data.u.u + 0.005 * np.random.default_rng(1).standard_normal(data.u.u.shape)
-    fit = mf.learn(mf.OperatorData(data.operator, u, data.f, data.u.axes))
-    assert not fit.trusted
-    assert "inputs u" in fit.verdict
+def noisy(values, level, seed=1):
+    noise = np.random.default_rng(seed).standard_normal(values.shape)
+    return values + level * np.sqrt(np.mean(values**2)) * noise
+
+
+def on_a_line(where, operator, u, f):
+    """Return pairs at even points of [0, 4], as a grid or as a mesh."""
+    cells = u.shape[1] - 1
+    if where == "grid":
+        return mf.OperatorData(operator, u, f, [np.linspace(0, 4, cells + 1)])
+    mesh = dolfinx.mesh.create_interval(MPI.COMM_WORLD, cells // 2, [0, 4])
+    space = dolfinx.fem.functionspace(mesh, ("Lagrange", 2))
+    at = np.rint(space.tabulate_dof_coordinates()[:, 0] * cells / 4).astype(int)
+    u, f = (mf.MeshDensity(space, a[:, at], range(len(a))) for a in (u, f))
+    return mf.OperatorData(operator, u, f)
+
+
+@pytest.mark.parametrize(("name", "where"), [("MeanField", "grid"), ("NonlocalDiffusion", "mesh")])
+def test_noise_in_the_inputs_does_not_bias_the_kernel(name, where):
+    data = pairs(name, 200, 0.01)
+    fit = mf.learn(on_a_line(where, data.operator, noisy(data.u.u, 0.02), data.f.u))
+    assert fit.trusted
+    assert "u smoothed" in fit.verdict
+    assert error(fit) < min(0.05, 2.5 * fit.estimate.kernel.uncertainty)
+
+
+@pytest.mark.parametrize("where", ["grid", "mesh"])
+def test_rough_inputs_are_trusted_only_if_exact(where):
+    x, y = np.linspace(0, 4, 201), (np.arange(4000) + 0.5) / 1000
+    u = np.random.default_rng(0).standard_normal((4, 201)).cumsum(axis=1)
+    rule = bell(x[:, None] - y) / 1000
+    f = noisy(np.array([rule @ np.interp(y, x, v) - v * rule.sum(axis=1) for v in u]), 0.01, 2)
+    operator = mf.operators.NonlocalDiffusion()
+    exact, blurred = (mf.learn(on_a_line(where, operator, v, f)) for v in (u, noisy(u, 0.06)))
+    assert exact.trusted
+    assert error(exact, bell) < 0.03
+    assert not blurred.trusted
+    assert "inputs u" in blurred.verdict
+
+
+def test_outliers_in_f_are_not_trusted():
+    data = pairs("Integral", 100, 0.01)
+    f = data.f.u + (np.arange(101) == 40) * np.abs(data.f.u).max()
+    assert (
+        "a few nodes" in mf.learn(mf.OperatorData(data.operator, data.u.u, f, data.u.axes)).verdict
+    )
+
+
+def test_the_band_covers_a_singular_kernel_with_a_horizon_in_the_plane():
+    x, waves = np.linspace(0, 1, 29), np.random.default_rng(0).normal(0, 6, (6, 2))
+    points = np.stack(np.meshgrid(x, x, indexing="ij"), -1)[..., None, :]
+    angles = (np.arange(200) + 0.5) * np.pi / 100
+    rays = np.c_[np.cos(angles), np.sin(angles)]
+    lengths = (((rays > 0) - points) / rays).min(axis=-1).clip(max=0.4)[..., None]
+    phases, along = points @ waves.T + 1, rays @ waves.T
+    # With φ = 1/r, the integral along each ray has a closed form.
+    f = (np.sin(phases + lengths * along) - np.sin(phases)) / along - lengths * np.cos(phases)
+    u, f = (np.moveaxis(a.mean(axis=2), -1, 0) for a in (np.cos(phases), 2 * np.pi * f))
+    fit = mf.learn(mf.OperatorData(mf.operators.NonlocalDiffusion(), u, noisy(f, 0.003), [x, x]))
+    r = np.linspace(0.1, 0.7, 200)
+    (low, high), truth = fit.band(r), (r < 0.4) / r
+    assert fit.kernel([0.2, 0.38, 0.42]) == pytest.approx([5, 1 / 0.38, 0], abs=0.15)
+    assert np.mean((low - 1e-4 < truth) & (truth < high + 1e-4)) > 0.8
 
 
 @pytest.mark.parametrize("cells", [50, 70, 100])

@@ -15,7 +15,7 @@ from . import Operator
 
 @dataclass(frozen=True, init=False, eq=False, repr=False)
 class OperatorData:
-    """Pairs with R_φ[uₖ] = fₖ + noise. The inputs are taken as exact, and may have any sign.
+    """Pairs with R_φ[uₖ] = fₖ + noise. Both may be noisy, and have any sign.
 
     `u` and `f` are two GridDensity or two MeshDensity objects whose snapshots are the pairs, or
     arrays [pair, x, y, z] on `axes`, which may be `periodic`. A grid's walls are at its outermost

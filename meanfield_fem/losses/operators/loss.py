@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Protocol, Self
 
 import numpy as np
 from scipy import linalg
 
 from ... import parallel
+from ...convolution.grid import along_axes
 from ...convolution.nodes import GridNodes, Nodes
 from ...core.bases import Basis, BSplines
 from ...core.equations import NormalEquations, Unknown
@@ -25,6 +26,15 @@ SHELLS = 48  # on which ρ is measured
 SPARE = 10  # values beyond those that the fit uses up, from which to tell the noise
 
 
+class Fitted(Protocol):
+    """A kernel in the span of a basis."""
+
+    @property
+    def basis(self) -> Basis: ...
+
+    def __call__(self, r: Array, /) -> Array: ...
+
+
 class Action:
     """An operator on the inputs `u`. Collective.
 
@@ -32,7 +42,7 @@ class Action:
     """
 
     def __init__(self, operator: Operator, u: Any, centred: bool, comm: parallel.Comm | None):
-        self._operator = operator
+        self._operator, self._u = operator, u
         self.nodes: Nodes
         if isinstance(u, GridDensity):
             self.comm = self.across = parallel.world(comm)
@@ -44,8 +54,13 @@ class Action:
             self.nodes = MeshNodes(u)
             self.comm, self.across = self.nodes.comm, parallel.SELF
 
-    def responses(self, kernels: Kernel, breaks: Array) -> Iterator[tuple[int, Array]]:
-        """Yield k and R_φᵢ[uₖ] as [kernel, node]. Call it inside `parallel.together(across)`."""
+    def responses(
+        self, kernels: Kernel, breaks: Array, inputs: Array | None = None
+    ) -> Iterator[tuple[int, Array]]:
+        """Yield k and R_φᵢ[uₖ] as [kernel, node], for u or else for inputs[k, node].
+
+        Call it inside `parallel.together(across)`.
+        """
         nodes, lattice = self.nodes, self.nodes.lattice
         points, size = max(nodes.comm.allgather(nodes.weights.size)), np.size(kernels(breaks[-1:]))
         require_memory(
@@ -54,8 +69,9 @@ class Action:
             "Use a smaller basis or a coarser grid, or more ranks for a mesh.",
         )
         phi = Kernels(nodes, kernels, breaks)
-        for k in parallel.share(nodes.times.size, self.across):
-            values = self._operator(phi, Field(nodes, nodes.snapshots(k, k + 1)))
+        for k in parallel.share(nodes.times.size if inputs is None else len(inputs), self.across):
+            u = nodes.snapshots(k, k + 1) if inputs is None else self._resampled(inputs[k])
+            values = self._operator(phi, Field(nodes, u))
             with parallel.together(nodes.comm):
                 shape = phi.size, nodes.weights.size
                 if np.shape(values) != shape or not np.isfinite(values).all():
@@ -65,26 +81,33 @@ class Action:
                     )
             yield k, nodes.at_nodes(values)
 
-    def apply(self, kernel: Kernel, breaks: Array) -> Any:
-        """Return R_φ[u], as a density like u."""
+    def apply(self, phi: Fitted, inputs: Array | None = None) -> Array:
+        """Return R_φ[uₖ] as [k, node], for u or else for inputs[k, node]."""
         with parallel.together(self.across):
-            rows = [row[0] for _, row in self.responses(kernel, breaks)]
-        return self.nodes.wrap(np.array([r for part in self.across.allgather(rows) for r in part]))
+            rows = [row[0] for _, row in self.responses(phi, phi.basis.breaks, inputs)]
+        return np.array([row for part in self.across.allgather(rows) for row in part])
+
+    def read(self, field: Any) -> Array:
+        """Return a density on the same nodes as [k, node]."""
+        return np.array([self.nodes.read(field, k) for k in range(field.times.size)])
+
+    def _resampled(self, u: Array) -> Array:
+        if not isinstance(self.nodes, GridNodes):
+            return u[None]
+        return along_axes(self.nodes.resampling, u.reshape(1, *map(len, self._u.axes)))
 
 
 @dataclass(frozen=True)
-class Moments:
-    """Means of products of (R_φ₁[u], …, f): at `count` nodes, and between neighbouring nodes."""
+class Residual:
+    """f − R_φ[u]: its mean `square` and `kurtosis`, and two sizes relative to f.
 
-    products: Array
-    lagged: Array
-    count: int
+    `level` is that of all of it, and `pattern` that of what neighbours share beyond chance.
+    """
 
-    def residual(self, c: Array) -> tuple[float, float]:
-        """Return the mean square of f − Σ cᵢ R_φᵢ[u], and |correlation| between neighbours."""
-        v = np.r_[-c, 1]
-        square = max(v @ self.products @ v, 0) + PRECISION**2 * self.products[-1, -1] + 1e-300
-        return float(square), float(min(abs(v @ self.lagged @ v) / square, 1))
+    square: float
+    kurtosis: float
+    level: float
+    pattern: float
 
 
 class Regression(Action):
@@ -94,6 +117,58 @@ class Regression(Action):
         super().__init__(data.operator, data.u, data.centred, comm)
         self.data = data
         self.count = int(parallel.total(self.nodes.owned, self.nodes.comm)) * data.u.times.size
+        self._errors = np.zeros((0, data.u.times.size, self.nodes.owned))
+        self._expected = 0.0
+        links = parallel.total(self.nodes.neighbours.shape[1], self.nodes.comm)
+        self._links = max(links * data.u.times.size, 1)
+
+    @property
+    def u(self) -> Array:
+        """The inputs [pair, node]."""
+        return self.read(self.data.u)
+
+    def given(self, inputs: Array) -> Self:
+        """Return the same outputs, paired with inputs[pair, node]."""
+        data = self.data
+        u = self.nodes.wrap(inputs)
+        other = type(self)(OperatorData(data.operator, u, data.f, centred=data.centred), self.comm)
+        other.exploration = self.exploration
+        return other
+
+    def doubt(self, phi: Fitted, draws: Array) -> float:
+        """From now on, allow for errors in u like the draws[draw, pair, node].
+
+        Return the mean square of what they add to f.
+        """
+        u = self.u
+        outputs = self.apply(phi, np.vstack([u, *(u + draws)])).reshape(len(draws) + 1, *u.shape)
+        self._errors = (outputs[1:] - outputs[0])[..., : self.nodes.owned] / np.sqrt(len(draws))
+        self._expected = self._mean(np.sum(self._errors**2, axis=0))
+        return self._expected
+
+    def residual(self, phi: Fitted) -> Residual:
+        f = self.read(self.data.f)
+        rest, size, (left, right) = f - self.apply(phi), self._mean(f**2), self.nodes.neighbours
+        square = self._mean(rest**2) + PRECISION**2 * size
+        lagged = parallel.total(np.sum(rest[:, left] * rest[:, right]), self.nodes.comm)
+        shared = self._split(square, lagged / self._links)[1]
+        shared *= shared > 4 * square / np.sqrt(self.count)
+        # The doubt about u is known to be greatest at the walls.
+        scaled = rest[:, : self.nodes.owned] ** 2 / (square + np.sum(self._errors**2, axis=0))
+        kurtosis = self._mean(scaled**2) / max(self._mean(scaled) ** 2, 1e-300)
+        return Residual(square, kurtosis, (square / size) ** 0.5, (shared / size) ** 0.5)
+
+    def _mean(self, values: Array) -> float:
+        own = values[:, : self.nodes.owned]
+        return float(parallel.total(own.sum(), self.nodes.comm) / self.count)
+
+    def _split(self, square: float, lagged: float) -> tuple[float, float]:
+        """Return the parts of a mean square that are each node's own, and that neighbours share.
+
+        What the doubt about u may account for is left out.
+        """
+        shared = min(abs(float(lagged)), square)
+        return square - shared, max(shared - 2 * self._expected, shared / 100)
 
     @cached_property
     def exploration(self) -> Exploration:
@@ -119,37 +194,32 @@ class Regression(Action):
         fine = np.linspace(0, r[:end][-1], 1025)
         return Exploration(fine, np.interp(fine, r, sizes))
 
-    def roughness(self) -> float:
-        """Return the noise level of the first few inputs, from 8th differences. 0 on a mesh."""
-        if self.data.mesh:
-            return 0.0
-        u = self.data.u.snapshots(0, 8)
-        axis = 1 + int(np.argmax(u.shape[1:]))
-        if u.shape[axis] <= 8 or not u.any():
-            return 0.0
-        # The median ignores steps and kinks. For unit noise it is 0.6745 √C(16, 8).
-        return float(np.median(np.abs(np.diff(u, 8, axis))) / 76.5 / np.sqrt(np.mean(u**2)))
+    def _moments(self, basis: Basis) -> tuple[Array, Array, Array]:
+        """Return the means of products of (R_φ₁[u], …, f), at a node and between neighbours.
 
-    def moments(self, kernels: Kernel, breaks: Array) -> Moments:
-        nodes, size = self.nodes, np.size(kernels(breaks[-1:])) + 1
-        sums, (left, right) = np.zeros((2, size, size)), nodes.neighbours
+        The third matrix is the covariance that the doubt about u gives b.
+        """
+        nodes, (left, right) = self.nodes, self.nodes.neighbours
+        sums = np.zeros((2, basis.size + 1, basis.size + 1))
+        moves = np.zeros((*self._errors.shape[:2], basis.size))
         with parallel.together(self.across):
-            for k, rows in self.responses(kernels, breaks):
+            for k, rows in self.responses(basis, basis.breaks):
                 rows = np.vstack([rows, nodes.read(self.data.f, k)])
                 own = rows[:, : nodes.owned]
                 sums[0] += own @ own.T
+                moves[:, k] = self._errors[:, k] @ own[:-1].T
                 for start in range(0, left.size, 4096):
                     part = slice(start, start + 4096)
                     sums[1] += rows[:, left[part]] @ rows[:, right[part]].T
         products, lagged = parallel.total(sums, self.comm)
-        links = max(parallel.total(left.size, nodes.comm) * nodes.times.size, 1)
-        return Moments(products / self.count, lagged / links, self.count)
+        moves = parallel.total(moves, self.comm).reshape(-1, basis.size) / self.count
+        return products / self.count, lagged / self._links, moves.T @ moves
 
     def assemble(self, basis: Basis) -> NormalEquations:
         """Return the loss, with the covariance of b that the least-squares residual shows."""
-        moments = self.moments(basis, basis.breaks)
-        A, b = moments.products[:-1, :-1], moments.products[:-1, -1]
-        if not moments.products[-1, -1] > 0:
+        products, lagged, carried = self._moments(basis)
+        A, b, size = products[:-1, :-1], products[:-1, -1], products[-1, -1]
+        if not size > 0:
             raise InputError("f is zero everywhere. Check that the right array was given.")
         inverse, rank = linalg.pinvh(A, rtol=1e-13, return_rank=True)
         if self.count < rank + SPARE:
@@ -157,9 +227,11 @@ class Regression(Action):
                 f"{self.count} values of f cannot show both their noise and {basis.size} "
                 "coefficients. Give more pairs, or a smaller basis."
             )
-        square, correlation = moments.residual(inverse @ b)
+        v = np.r_[-inverse @ b, 1]
+        own, shared = self._split(max(v @ products @ v, 0) + PRECISION**2 * size, v @ lagged @ v)
         # Correlated errors, such as those of discretisation, average out as fewer independent ones.
-        alike = ((1 + correlation) / max(1 - correlation, 1e-6)) ** self.nodes.lattice.dim
-        variance = square * min(alike / (self.count - rank), 1)
+        alike = (1 + 2 * shared / max(own, 1e-6 * shared)) ** self.nodes.lattice.dim
+        variance = (own + shared) * min(alike / (self.count - rank), 1)
         unknown = Unknown(basis, self.exploration, resolution=self.nodes.resolution)
-        return NormalEquations(A, b, (unknown,), variance * A, self.count, calibrated=True)
+        covariance = variance * A + carried
+        return NormalEquations(A, b, (unknown,), covariance, self.count, calibrated=True)

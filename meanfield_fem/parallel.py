@@ -21,7 +21,12 @@ def world(comm: Comm | None = None) -> Comm:
 
 def share(count: int, comm: Comm) -> range:
     """Return this rank's contiguous part of range(count)."""
-    return range(count * comm.rank // comm.size, count * (comm.rank + 1) // comm.size)
+    return part(count, comm.rank, comm.size)
+
+
+def part(count: int, index: int, parts: int) -> range:
+    """Return one of the nearly equal, contiguous parts of range(count)."""
+    return range(count * index // parts, count * (index + 1) // parts)
 
 
 def total(values: Any, comm: Comm) -> Any:

@@ -40,7 +40,20 @@ def draws(u, x, count, seed):
 
 def score(fit, truth, X):
     """Return the relative error in L²(ρ), and the share of ρ on which the 95% band holds φ."""
-    r = np.concatenate([pdist(np.reshape(x[:60], (60, -1))) for x in X])
+    r = np.concatenate([pdist(np.reshape(x, (len(x), -1))[:60]) for x in X])
     lower, upper = fit.band(r)
     error = np.linalg.norm(fit.kernel(r) - truth(r)) / np.linalg.norm(truth(r))
     return error, np.mean((lower <= truth(r)) & (truth(r) <= upper))
+
+
+def gaussian_draws(dim, count, times, seed, nu=0.1):
+    """Return independent draws from the closed form for φ = r, which is an Ornstein–Uhlenbeck flow.
+
+    It starts as two Gaussians about the origin.
+    """
+    rng, X = np.random.default_rng(seed), []
+    for t in times:
+        start = 0.6 * rng.normal(size=(count, dim)) + rng.choice([-0.8, 0.8], (count, 1))
+        kicks = np.sqrt(nu * (1 - np.exp(-2 * t))) * rng.normal(size=start.shape)
+        X.append(np.exp(-t) * start + kicks)
+    return X

@@ -13,21 +13,18 @@ from ..core.bases import Basis, BSplines
 from ..core.equations import NormalEquations, Unknown
 from ..core.errors import InputError, SolverError
 from ..core.exploration import Exploration
-from ..core.grid import GridDensity
-from ..core.samples import Samples
 from ..core.types import Array
 from ..fit import Fit
 from ..fit.particles import Particles
 from ..inverse import Curve, Estimate
-from ..losses.samples import Balance, Clouds, default_splines, windows
-from ..losses.samples_moments import Probes
+from ..losses.samples.balance import Balance, Clouds, default_splines, windows
+from ..losses.samples.moments import Probes
+from . import counts
 from .request import Call, Request
-from .verdict import Agreement, judge
+from .verdict import Agreement, judge, within_noise
 
 METHODS = ("probabilistic", "likelihood")
 WINDOWS = 6
-BINS = (96, 32, 14)  # of a histogram, along an axis, by dimension
-MOST_DIMENSIONS = 3  # for a histogram, and for estimating ν
 
 
 class Problem:
@@ -119,30 +116,16 @@ class Problem:
             final, curves=(curve,), scalars={"nu": float(mean[-1])}, standard_errors=errors
         )
 
-    def confirms(self, rival: Estimate) -> bool:
-        """Does another method's estimate balance the windows too, at its own ν?"""
-        if (nu := rival.scalars.get("nu")) is not None:
-            self._round(self._coefficients(rival), [nu] * len(self.balances), None)
-        return self.agreement(rival).holds
-
-    def _coefficients(self, estimate: Estimate) -> Array:
-        r, projection = self.unknown.basis.projection
-        return projection @ estimate.kernel(r)
-
     def agreement(self, estimate: Estimate) -> Agreement:
-        """Does one law balance every window of time, to within the noise?"""
-        c, count = self._coefficients(estimate), self.y.size
-        excess = float(np.sum((self.y - self.J @ c) ** 2)) / count
-        if excess > 1.2 + 4 * np.sqrt(2 / count):
+        """Does the law that `solve` found balance every window of time, to within the noise?"""
+        count = self.y.size
+        excess = float(np.sum((self.y - self.J @ estimate.kernel.coefficients) ** 2)) / count
+        if not within_noise(excess, count):
             return Agreement(
                 False,
                 "the fitted model does not reproduce the data. The distances between pairs change "
                 f"in ways that it misses by {np.sqrt(excess):.2g} times the noise. Check the times "
                 "and nu, and pass independent=True if each snapshot is a fresh draw",
-            )
-        if max(samples.times.size for samples in self.request.experiments) < 4:
-            return Agreement(
-                False, "under four snapshots cannot show that one law holds throughout"
             )
         return Agreement(
             True, "the model reproduces the changing distances between pairs to within their noise"
@@ -150,27 +133,33 @@ class Problem:
 
 
 def learn(call: Call, method: str | None) -> Fit:
-    """Return the fit. By default the likelihood is tried too, where it can pay. Collective."""
+    """Return the fit. The default tries the likelihood too, and keeps the better. Collective."""
     request = call.request()
     if method is not None:
         checks.choice("method", method, METHODS)
-    if method == "likelihood":
-        return _likelihood(request)
     problem = Problem(request)
-    estimate = problem.solve()
-    nu = estimate.scalars.get("nu", request.nu)
-    trusted, verdict = judge(problem.agreement(estimate), estimate)
+    pilot = problem.solve()
     noise = float(np.sqrt(problem.y.size / max(float(problem.y @ problem.y), problem.y.size)))
-    plain = Fit(estimate, "probabilistic", nu, trusted, verdict, noise, _setting(request))
-    # The likelihood takes the counts' noise to be fresh each time, and is slow off the line.
-    if method or not all(s.independent and s.dim == 1 for s in request.experiments):
-        return plain
-    with suppress(SolverError, InputError):
-        rival = _likelihood(request)
-        sharper = rival.estimate.kernel.uncertainty < estimate.kernel.uncertainty
-        if rival.trusted and sharper and problem.confirms(rival.estimate):
-            return rival
-    return plain
+
+    def fit(method: str, estimate: Estimate, agreement: Agreement) -> Fit:
+        if agreement.holds and max(samples.times.size for samples in request.experiments) < 4:
+            agreement = Agreement(
+                False, "under four snapshots cannot show that one law holds throughout"
+            )
+        nu = estimate.scalars.get("nu", request.nu)
+        return Fit(estimate, method, nu, *judge(agreement, estimate), noise, _setting(request))
+
+    if method == "likelihood":
+        return fit("likelihood", *counts.solve(request, pilot))
+    fits = [fit("probabilistic", pilot, problem.agreement(pilot))]
+    if not (method or any(map(counts.obstacle, request.experiments))):
+        with suppress(SolverError):
+            rival, counted = counts.solve(request, pilot)
+            if refuted := isinstance(counted, counts.Refutation):
+                fits = [fit("probabilistic", pilot, counted)]
+            if refuted or counted.holds:
+                fits.append(fit("likelihood", rival, counted))
+    return min(fits, key=lambda found: (not found.trusted, found.estimate.kernel.uncertainty))
 
 
 def assemble(call: Call, method: str) -> NormalEquations:
@@ -232,7 +221,7 @@ def _clouds(request: Request) -> list[Clouds]:
         raise InputError("growth and potential are for densities. Leave them out for samples.")
     if len(dims := {samples.dim for samples in request.experiments}) > 1:
         raise InputError(f"The experiments must have one dimension, but have {sorted(dims)}.")
-    if (dim := dims.pop()) > MOST_DIMENSIONS and None in request.viscosities:
+    if (dim := dims.pop()) > counts.MOST_DIMENSIONS and None in request.viscosities:
         raise InputError(
             f"In {dim} dimensions, samples cannot tell diffusion from repulsion. Give nu."
         )
@@ -256,28 +245,3 @@ def _setting(request: Request) -> Particles:
     fitting: dict[str, Any] = {"order": 1, "fitted": None, "relative_to": None}
     count = sizes.pop() if len(sizes) == 1 else None
     return Particles([None], [("kernel", 0, 0)], options, True, 0.0, fitting, count, 1.0)
-
-
-def _likelihood(request: Request) -> Fit:
-    from . import simulating
-
-    if not all(s.independent and s.dim <= MOST_DIMENSIONS for s in request.experiments):
-        raise InputError(
-            'method="likelihood" takes independent samples in up to 3 dimensions. Leave it out.'
-        )
-    histograms = list(map(_histogram, request.experiments))
-    found = simulating.fit(replace(request, experiments=histograms), "likelihood")
-    return replace(found, setting=_setting(request))
-
-
-def _histogram(samples: Samples) -> GridDensity:
-    """Return the density in a box with room to spare, so that its walls do not act."""
-    lower = np.min([x.min(axis=0) for x in samples.positions], axis=0)
-    upper = np.max([x.max(axis=0) for x in samples.positions], axis=0)
-    room = 0.1 * np.max(upper - lower)
-    edges = list(np.linspace(lower - room, upper + room, BINS[samples.dim - 1] + 1).T)
-    population = samples.sizes.mean()
-    counts = np.array(
-        [np.histogramdd(x, edges)[0] * population / len(x) for x in samples.positions]
-    )
-    return GridDensity.from_counts(counts, edges, samples.times, population)

@@ -1,35 +1,30 @@
 """Fits to densities through the forward solver, and the default, which may make one."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
-from ..core.bases import Basis
-from ..core.equations import NormalEquations, Unknown
 from ..core.errors import SolverError
 from ..core.terms import Logistic
 from ..fit import Fit
 from ..fit.continuum import Continuum
 from ..inverse import Estimate
 from ..inverse.gauss_newton import Descent
-from ..inverse.rough import sharpen
-from ..losses.knots import graded_splines
 from ..losses.simulating.experiment import Experiment
 from ..losses.simulating.law import Law
 from ..losses.simulating.misfit import Likelihood, Loss, Residuals
 from ..losses.simulating.observations import LARGEST, Margins, Observations, samples
-from ..losses.simulating.problem import Linearized, Point
+from ..losses.simulating.problem import Point
 from ..losses.snapshots import Series
 from ..report.comparisons import MOST_EXPERIMENTS, Snapshots
 from . import direct
 from .request import Request
+from .stages import Stages
 from .trail import Trail, trail_of
 from .verdict import Agreement, judge, percent
 
-SIZE = (48, 32, 24)  # splines, by dimension: each costs a tangent
 MOST_NODES = 100_000  # of a mesh, beyond which hundreds of tangents are too dear for a default
 TOLERATED = 0.01  # a systematic misfit, relative to u
 SETTLED = 1e-4  # the precision of a direct loss, below which a simulation has nothing to add
@@ -42,8 +37,8 @@ def fit(request: Request, method: str) -> Fit:
         from ..losses.simulating.wasserstein import Wasserstein
 
         loss = Wasserstein
-    problem = Simulating(request)
-    problem, descent = problem.settle(loss, problem.start())
+    problem = Simulating(request, loss)
+    problem, descent = problem.settle(problem.start())
     return problem.fit(method, descent)
 
 
@@ -69,7 +64,7 @@ def best_fit(request: Request) -> Fit:
     # With snapshots this clean and this close, the direct integrals are the more exact of the two.
     if plain.trusted and equations.precision < SETTLED and before < max(TOLERATED, 30 * noise):
         return plain
-    problem, descent = problem.settle(Likelihood, problem.start([again] if again else []))
+    problem, descent = problem.settle(problem.start([again] if again else []))
     if plain.trusted and problem.misfit(descent.point) > 0.9 * before:
         return plain
     return problem.fit("likelihood", descent)
@@ -78,10 +73,12 @@ def best_fit(request: Request) -> Fit:
 class Simulating:
     """All the experiments, ready to be simulated. All calls are collective."""
 
-    def __init__(self, request: Request, margins: Margins | None = None) -> None:
-        self.request, self._margins = request, margins
+    def __init__(
+        self, request: Request, loss: Loss = Likelihood, margins: Margins | None = None
+    ) -> None:
+        self.request, self._loss, self._margins = request, loss, margins
         self.experiments = [
-            Experiment(Observations(data, request.comm, margins), nu)
+            Experiment(Observations(data, request.comm, margins), nu, loss)
             for data, nu in zip(request.experiments, request.viscosities, strict=True)
         ]
         self._visible = [Series(e.observations.visible(), request.comm) for e in self.experiments]
@@ -109,13 +106,12 @@ class Simulating:
     def attempt(self, law: Law) -> Point | None:
         """Return the simulations under a law, unless the solver fails on it."""
         with suppress(SolverError):
-            return Point(law, [experiment.simulate(law) for experiment in self.experiments])
+            return Point.of(self.experiments, law)
         return None
 
     def start(self, known: Sequence[Point] = ()) -> Point:
         """Return the best of the known points, no interaction, and the weak form's estimate."""
-        law = self.law()
-        points: list[Point | None] = [Point(law, [e.simulate(law) for e in self.experiments])]
+        points: list[Point | None] = [Point.of(self.experiments, self.law())]
         if self.request.direct_applies:
             plain = replace(self.request, basis=None, regularizer=None, kernel=None)
             points.append(self.attempt(self.law(direct.Direct(plain, "weak").solve(False)[1])))
@@ -125,54 +121,30 @@ class Simulating:
         """Return the size of the residuals, relative to u."""
         return float(np.sqrt(np.mean([residuals.size**2 for residuals in self._residuals(point)])))
 
-    def settle(self, loss: Loss, point: Point) -> tuple["Simulating", Descent[Point]]:
+    def settle(self, point: Point) -> tuple["Simulating", Descent[Point]]:
         """Descend, also in any other box that the grids may stand for, and return the best.
 
         Half a cell matters to mass at a wall, and noise or growth hides it from the total mass.
         """
         doubts = {margins for e in self.experiments for margins in e.observations.other_margins()}
-        with trail_of(self.request, self.experiments, loss, self.rho) as trail:
-            ends = [(self, self.descend(loss, point, trail))]
+        seen = [experiment.observations for experiment in self.experiments]
+        data = [(o.values, o.counts, o.points, o.times, o.periodic, o.quantum) for o in seen]
+        with trail_of(self.request, data, self._loss.__qualname__, self.rho) as trail:
+            ends = [(self, self.descend(point, trail))]
             for margins in sorted(doubts):
-                other = Simulating(self.request, margins)
+                other = Simulating(self.request, self._loss, margins)
                 if start := other.attempt(ends[0][1].point.law):
-                    ends.append((other, other.descend(loss, start, trail)))
+                    ends.append((other, other.descend(start, trail)))
         return min(ends, key=lambda end: end[0].misfit(end[1].point))
 
-    def descend(self, loss: Loss, point: Point, trail: Trail) -> Descent[Point]:
-        request = self.request
+    def descend(self, point: Point, trail: Trail) -> Descent[Point]:
         resolution = min(experiment.discretisation.resolution for experiment in self.experiments)
-        splines = graded_splines(
-            self.rho, resolution, SIZE[self.experiments[0].observations.dim - 1]
-        )
-
-        def about(basis: Basis, with_initial: bool, point: Point) -> Linearized:
-            request.progress("fitting", 0.0)
-            unknown = Unknown(basis, self.rho, resolution=resolution)
-            return Linearized(self.experiments, loss, request.solve, unknown, with_initial, point)
-
-        def descend(
-            stage: str, linearize: Callable[[Point], Linearized], point: Point, tolerance: float
-        ) -> Descent[Point]:
-            name = f"{stage} {self._margins}"
-            return trail.descend(name, self.experiments, linearize, point, tolerance)
-
-        basis = request.choose_basis(splines, self.rho)
+        stages = Stages(self.request, self.experiments, self.rho, resolution, trail, self._margins)
         if any(experiment.initial for experiment in self.experiments):
-            point = descend("held", partial(about, basis, False), point, 60).point
+            point = stages.held(point)
             for experiment, simulation in zip(self.experiments, point.simulations, strict=True):
                 experiment.observations.learn_noise(simulation.values)
-        descent = descend("free", partial(about, basis, True), point, 3)
-
-        def assemble(basis: Basis) -> NormalEquations:
-            return about(basis, True, descent.point).equations
-
-        if request.automatic and descent.converged:
-            sharp, _ = sharpen(assemble, descent.equations, descent.estimate, request.solve)
-            if sharp is not descent.equations:
-                descent = descend("sharp", partial(about, sharp.basis, True), descent.point, 3)
-        request.progress("fitting", 1.0)
-        return descent
+        return stages.free(point)
 
     def fit(self, method: str, descent: Descent[Point]) -> Fit:
         """Return the fit, with ρ from its simulations and a verdict from their residuals."""

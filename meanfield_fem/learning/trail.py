@@ -14,11 +14,9 @@ import numpy as np
 from ..core.bases import BSplines
 from ..core.exploration import Exploration
 from ..inverse import Curve
-from ..inverse.gauss_newton import MOST, Descent, descend
+from ..inverse.gauss_newton import Descent, descend
 from ..journal import Inputs, Journal, keeping
-from ..losses.simulating.experiment import Experiment
-from ..losses.simulating.misfit import Loss
-from ..losses.simulating.problem import Linearized, Point
+from ..losses.simulating.problem import Linearized, Point, Simulated
 from .request import Request
 
 
@@ -32,14 +30,15 @@ class Trail:
     def descend(
         self,
         name: str,
-        experiments: Sequence[Experiment],
+        experiments: Sequence[Simulated],
         linearize: Callable[[Point], Linearized],
         point: Point,
         tolerance: float,
+        most: int,
     ) -> Descent[Point]:
         """Descend from `point`, or from as far as the descent of this name had come."""
         if (journal := self._journal) is None:
-            return descend(linearize, point, tolerance)
+            return descend(linearize, point, tolerance, most)
         passed = self._points.setdefault(name, [])
         for record in passed:
             point = self._revisit(record, experiments, point)
@@ -50,9 +49,9 @@ class Trail:
             journal.offer(lambda: (self._points, ()))
             return linearize(reached)
 
-        return descend(noting, point, tolerance, MOST - len(passed))
+        return descend(noting, point, tolerance, most - len(passed))
 
-    def _revisit(self, record: Any, experiments: Sequence[Experiment], before: Point) -> Point:
+    def _revisit(self, record: Any, experiments: Sequence[Simulated], before: Point) -> Point:
         curves = tuple(
             (
                 share,
@@ -68,18 +67,15 @@ class Trail:
 
 
 @contextmanager
-def trail_of(
-    request: Request, experiments: Sequence[Experiment], loss: Loss, rho: Exploration
-) -> Iterator[Trail]:
+def trail_of(request: Request, data: Any, method: str, rho: Exploration) -> Iterator[Trail]:
     """Yield the trail in the request's checkpoint. Collective."""
 
     def inputs() -> Inputs:
-        seen = [experiment.observations for experiment in experiments]
         options = "basis", "regularizer", "kernel", "growth", "potential"
         return {
-            "data": [(o.values, o.counts, o.points, o.times, o.periodic, o.quantum) for o in seen],
+            "data": data,
             "nu": request.viscosities,
-            "method": loss.__qualname__,
+            "method": method,
             **{name: getattr(request, name) for name in options},
         }
 

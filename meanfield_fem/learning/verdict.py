@@ -60,6 +60,11 @@ def judge(
     )
 
 
+def within_noise(excess: float, count: float) -> bool:
+    """Could chance give `count` residuals whose variance is `excess` times the noise's?"""
+    return bool(excess <= 1.2 + 4 * (2 / count) ** 0.5)
+
+
 def percent(fraction: float) -> str:
     """Return a percentage with two significant digits."""
     return f"{float(f'{100 * fraction:.2g}'):g}%" if fraction > 1e-5 else "0.001%"

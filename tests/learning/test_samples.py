@@ -88,17 +88,10 @@ def test_a_fit_is_saved_written_and_predicts(cloud, fit, tmp_path):
     assert abs(spread[2] - spread[1]) < 0.3 * abs(spread[1] - spread[0])
 
 
-def test_nu_is_estimated_in_three_dimensions():
+def test_nu_is_scanned_for_in_three_dimensions():
     X, t = clouds.cloud(3, 1, count=500, substeps=1)
-    fit = mf.learn(mf.Samples(X, t))
+    fit = mf.learn(mf.Samples(X, t), method="probabilistic")
     assert abs(fit.nu - clouds.NU) < 3 * fit.standard_errors["nu"] < 2 * clouds.NU
-
-
-def test_on_a_line_the_default_keeps_a_sharper_likelihood_fit(line):
-    u, x, t = line
-    X = clouds.draws(u, x, 10_000, 0)
-    fit = mf.learn(mf.Samples(X, t, True), MORSE.nu)
-    assert fit.method == "likelihood" and clouds.score(fit, MORSE.kernel, X)[0] < 0.2
 
 
 def test_nu_is_needed_above_three_dimensions(cloud):

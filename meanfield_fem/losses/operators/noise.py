@@ -14,7 +14,7 @@ from scipy.spatial import KDTree
 from ... import parallel
 from ...core.grid import GridDensity
 from ...core.types import Array
-from ..simulating.noise import _patches
+from ..simulating.noise import patches
 from .loss import Regression
 
 WAVES = (150, 400, 500)  # by dimension, each with a sine and a cosine
@@ -43,7 +43,7 @@ class Inputs:
         some = some[:: some.size // 8 + 1]
         mine = np.vstack([self._x.T, self._u[some] / self._sizes[some, None]])[:, own]
         x, u = np.split(np.hstack(self._nodes.comm.allgather(mine)), [self._extent.size])
-        return float(np.sqrt(np.median(_patches(KDTree(x.T), u, np.ones_like(u), u)[1])))
+        return float(np.sqrt(np.median(patches(KDTree(x.T), u, np.ones_like(u), u)[1])))
 
     def white(self) -> Array:
         """Return noise [pair, node] of level 1. It is a hash of x, on which all ranks agree."""

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import sparse
 
 from ... import parallel
 from ...convolution.lattice import Convolution
@@ -20,8 +20,9 @@ from ...fem.tangents import Sources, step_times, tangents
 from .discretisation import Discretisation, observer
 from .initial import InitialState
 from .law import Law
-from .misfit import Misfit, variances
+from .misfit import Likelihood, Loss, variances
 from .observations import Observations
+from .problem import Misfit
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,26 +41,13 @@ class Simulation:
     """[time, point], on every rank."""
 
 
-@dataclass(frozen=True, eq=False)
-class Quadratic:
-    """A step v changes the cost by vᵀ H v − 2 gᵀv, once the initial state has followed it.
-
-    v has an entry for each basis function, one for the present kernel, and one for each scalar.
-    """
-
-    H: Array
-    g: Array
-    shift: Array
-    """The step in z is shift @ [1, −v]."""
-    gain: float
-    """What the cost falls by when z alone moves."""
-
-
 class Experiment:
     """Observations, and the means to simulate them. All calls are collective."""
 
-    def __init__(self, observations: Observations, nu: float | None) -> None:
-        self.observations, self.nu = observations, nu
+    def __init__(
+        self, observations: Observations, nu: float | None, loss: Loss = Likelihood
+    ) -> None:
+        self.observations, self.nu, self._loss = observations, nu, loss
         self.discretisation = Discretisation.of(observations)
         self.comm = self.discretisation.mesh.comm
         self._observers: dict[int, sparse.csr_array] = {}
@@ -113,28 +101,8 @@ class Experiment:
             galerkin, z, steps, states, density, self._observe(solver.galerkin, seen).T
         )
 
-    def linearize(
-        self, law: Law, simulation: Simulation, basis: Basis, misfit: Misfit, with_initial: bool
-    ) -> Quadratic:
-        """Return the Gauss–Newton model of misfit + |z|²/inflation."""
-        size = basis.size + 1 + len(law.scalars)
-        count = size + with_initial * simulation.z.size
-        H, g = np.zeros((count, count)), np.zeros(count)
-        for k, at_points in enumerate(self.tangents(law, simulation, basis, with_initial)):
-            J, r = misfit.linearize(k, at_points)
-            rows = slice(self.comm.rank, None, self.comm.size)
-            J = np.ascontiguousarray(J[rows])
-            H, g = H + J.T @ J, g + r[rows] @ J
-        H, g = parallel.total(H, self.comm), parallel.total(g, self.comm)
-        z = simulation.z
-        if len(g) == size:
-            return Quadratic(H, g, np.zeros((z.size, size + 1)), 0.0)
-        pull = g[size:] - z / misfit.inflation
-        inner = H[size:, size:] + np.eye(z.size) / misfit.inflation
-        shift = linalg.solve(inner, np.column_stack([pull, H[size:, :size]]), assume_a="sym")
-        reduced = H[:size, :size] - H[:size, size:] @ shift[:, 1:]
-        gain = float(pull @ shift[:, 0])
-        return Quadratic((reduced + reduced.T) / 2, g[:size] - pull @ shift[:, 1:], shift, gain)
+    def misfit(self, simulation: Simulation) -> Misfit:
+        return self._loss(self.observations, simulation.values)
 
     def tangents(
         self, law: Law, simulation: Simulation, basis: Basis, with_initial: bool
@@ -171,14 +139,12 @@ def _sources(galerkin: Galerkin, law: Law, basis: Basis) -> Sources:
     domain, transfer = galerkin.domain, galerkin.interaction.transfer
 
     def kernels(r: Array) -> Array:
-        return np.vstack([basis(np.minimum(r, basis.reach)).T, law.kernel(r)])
+        return law.directions(basis, r).T
 
     cut, end = faded(kernels, domain.diameter, transfer.lattice)
     if reach := domain.reach(None):
         cut, end = kernels, reach
-    breaks = np.concatenate([basis.breaks, *(curve.basis.breaks for _, curve in law.curves)])
-    breaks = np.unique(np.r_[breaks, end].clip(0, end))
-    convolution = Convolution(transfer.lattice, lambda r: cut(r).T, breaks)
+    convolution = Convolution(transfer.lattice, lambda r: cut(r).T, law.breaks(end, basis))
     slopes = [galerkin.gradient_of(shape)[None] for shape in law.shapes.values()]
 
     def sources(state: Array) -> tuple[Array, Array]:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ...core.bases import Basis
 from ...core.terms import Logistic, Potential, combined
 from ...core.types import Array
 
@@ -33,6 +34,15 @@ class Law:
         """Return φ(r), held constant beyond the reach, where a jump would ring."""
         terms = (share * curve(np.minimum(r, curve.basis.reach)) for share, curve in self.curves)
         return sum(terms, np.zeros_like(r))
+
+    def directions(self, basis: Basis, r: Array) -> Array:
+        """Return [r, j]: the basis, held likewise, and then φ. These drive the tangents."""
+        return np.column_stack([basis(np.minimum(r, basis.reach)), self.kernel(r)])
+
+    def breaks(self, end: float, basis: Basis | None = None) -> Array:
+        """Return the distances from 0 to `end` between which φ and the basis are smooth."""
+        bases = [curve.basis for _, curve in self.curves] + ([basis] if basis else [])
+        return np.unique(np.concatenate([[0, end], *(b.breaks for b in bases)]).clip(0, end))
 
     @property
     def potential(self) -> Potential | None:

@@ -2,31 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol, Self
+from typing import Self
 
 import numpy as np
 
 from ...core.types import Array
 from .observations import Observations
+from .problem import Misfit
 
 FLOOR = 1e-5  # no simulation is held to be more accurate than this, relative to u
 INDEPENDENT = 200  # however smooth a residual is, it counts as at least so many samples
-
-
-class Misfit(Protocol):
-    """A distance from the observations, in units of χ², with weights fixed at one simulation."""
-
-    inflation: float
-    """How much larger the variance behind those weights is than that of the noise alone."""
-
-    def __call__(self, simulated: Array) -> float:
-        """Return the distance of simulated[time, point]."""
-
-    def linearize(self, k: int, tangents: Array) -> tuple[Array, Array]:
-        """Return J and r such that snapshot k's distance is about |r − J v|² after the step v.
-
-        tangents[point, j] is whole on every rank.
-        """
 
 
 type Loss = Callable[[Observations, Array], Misfit]

@@ -36,7 +36,7 @@ class Noise:
         cls, tree: KDTree, values: Array, counts: Array, smooth: Array, quantum: float | None
     ) -> Self:
         """Fit the variance to what local polynomials leave of values[time, point]."""
-        return cls(0.0, quantum) if quantum else cls.fit(*_patches(tree, values, counts, smooth))
+        return cls(0.0, quantum) if quantum else cls.fit(*patches(tree, values, counts, smooth))
 
     @classmethod
     def fit(cls, means: Array, variances: Array, spare: Array) -> Self:
@@ -63,7 +63,7 @@ class Noise:
         return min(candidates, key=surprise)
 
 
-def _patches(tree: KDTree, values: Array, counts: Array, smooth: Array) -> tuple[Array, ...]:
+def patches(tree: KDTree, values: Array, counts: Array, smooth: Array) -> tuple[Array, ...]:
     """Return the mean, the residual variance and its degrees of freedom, for many small patches."""
     degree, size = PATCHES[tree.m - 1]
     while size > tree.n // 2 and degree > 1:

@@ -2,22 +2,57 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
+from scipy import linalg
 
+from ... import parallel
+from ...core.bases import Basis
 from ...core.equations import NormalEquations, Unknown
 from ...core.errors import SolverError
 from ...core.types import Array
-from .experiment import Experiment, Simulation
 from .law import Law
-from .misfit import Loss
 
 if TYPE_CHECKING:
     from ...inverse import Estimate
+
+
+class Misfit(Protocol):
+    """A distance from the observations, in units of χ², with weights fixed at one simulation."""
+
+    inflation: float
+    """How much larger the variance behind those weights is than that of the noise alone."""
+
+    def __call__(self, simulated: Array) -> float:
+        """Return the distance of simulated[time, point]."""
+
+    def linearize(self, k: int, tangents: Array) -> tuple[Array, Array]:
+        """Return J and r such that snapshot k's distance is about |r − J v|² after the step v.
+
+        tangents[point, j] is whole on every rank.
+        """
+
+
+class Simulated(Protocol):
+    """An experiment, whose simulations hold their initial state `z` and their `values`."""
+
+    comm: parallel.Comm
+
+    @property
+    def observations(self) -> Any:
+        """The data, whose `counts` sum to the number of measurements."""
+
+    def simulate(self, law: Law, z: Array | None = None, like: Any = None) -> Any: ...
+
+    def misfit(self, simulation: Any) -> Misfit: ...
+
+    def tangents(
+        self, law: Law, simulation: Any, basis: Basis, with_initial: bool
+    ) -> Iterator[Array]: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +60,46 @@ class Point:
     """A law, and each experiment's simulation under it."""
 
     law: Law
-    simulations: Sequence[Simulation]
+    simulations: Sequence[Any]
+
+    @classmethod
+    def of(cls, experiments: Sequence[Simulated], law: Law) -> Point:
+        return cls(law, [experiment.simulate(law) for experiment in experiments])
+
+
+@dataclass(frozen=True, eq=False)
+class Quadratic:
+    """A step v changes the cost by vᵀ H v − 2 gᵀv, once the initial state has followed it.
+
+    v has an entry for each basis function, one for the present kernel, and one for each scalar.
+    """
+
+    H: Array
+    g: Array
+    shift: Array
+    """The step in z is shift @ [1, −v]."""
+    gain: float
+    """What the cost falls by when z alone moves."""
+
+    @classmethod
+    def of(
+        cls, misfit: Misfit, tangents: Iterator[Array], z: Array, size: int, comm: parallel.Comm
+    ) -> Quadratic:
+        """Return the Gauss–Newton model of misfit + |z|²/inflation. v has that `size`."""
+        squares: Any = 0.0
+        for k, at_points in enumerate(tangents):
+            system = np.column_stack(misfit.linearize(k, at_points))[comm.rank :: comm.size].copy()
+            squares += system.T @ system
+        squares = parallel.total(squares, comm)
+        H, g = squares[:-1, :-1], squares[-1, :-1]
+        if len(g) == size:
+            return cls(H, g, np.zeros((z.size, size + 1)), 0.0)
+        pull = g[size:] - z / misfit.inflation
+        inner = H[size:, size:] + np.eye(z.size) / misfit.inflation
+        shift = linalg.solve(inner, np.column_stack([pull, H[size:, :size]]), assume_a="sym")
+        reduced = H[:size, :size] - H[:size, size:] @ shift[:, 1:]
+        gain = float(pull @ shift[:, 0])
+        return cls((reduced + reduced.T) / 2, g[:size] - pull @ shift[:, 1:], shift, gain)
 
 
 class Linearized:
@@ -36,8 +110,7 @@ class Linearized:
 
     def __init__(
         self,
-        experiments: Sequence[Experiment],
-        loss: Loss,
+        experiments: Sequence[Simulated],
         solve: Callable[[NormalEquations], Estimate],
         unknown: Unknown,
         with_initial: bool,
@@ -45,15 +118,18 @@ class Linearized:
     ) -> None:
         self._experiments, self._unknown, self._point = experiments, unknown, point
         self._solve = solve
-        pairs = list(zip(experiments, point.simulations, strict=True))
-        self._misfits = [loss(e.observations, s.values) for e, s in pairs]
-        self._parts = [
-            e.linearize(point.law, s, unknown.basis, misfit, with_initial)
-            for (e, s), misfit in zip(pairs, self._misfits, strict=True)
-        ]
+        size, scalars = unknown.basis.size, point.law.scalars
+        self._misfits, self._parts = [], []
+        for experiment, simulation in zip(experiments, point.simulations, strict=True):
+            self._misfits.append(misfit := experiment.misfit(simulation))
+            tangents = experiment.tangents(point.law, simulation, unknown.basis, with_initial)
+            self._parts.append(
+                Quadratic.of(
+                    misfit, tangents, simulation.z, size + 1 + len(scalars), experiment.comm
+                )
+            )
         self._H = np.sum([part.H for part in self._parts], axis=0)
         self._g = np.sum([part.g for part in self._parts], axis=0)
-        size, scalars = unknown.basis.size, point.law.scalars
         self._present = np.r_[np.zeros(size), 1, list(scalars.values())]
         self._free = np.r_[:size, size + 1 : self._present.size]
 

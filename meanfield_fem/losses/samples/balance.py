@@ -14,13 +14,13 @@ import numpy as np
 from scipy.interpolate import CubicSpline
 from scipy.spatial.distance import pdist
 
-from .. import parallel
-from ..core.bases import Basis, BSplines
-from ..core.errors import InputError
-from ..core.exploration import Exploration
-from ..core.samples import Samples
-from ..core.types import Array, Kernel, Progress
-from .samples_moments import Moments, Probes, dealing_error, dealt, moments, scatter
+from ... import parallel
+from ...core.bases import Basis, BSplines
+from ...core.errors import InputError
+from ...core.exploration import Exploration
+from ...core.samples import Samples
+from ...core.types import Array, Kernel, Progress
+from .moments import Moments, Probes, dealing_error, dealt, moments, scatter
 
 # Of ρ, at the tests' knots. Further out, a test would rest on too few points to know its noise.
 LEVELS = (0.02, 0.07, 0.16, 0.28, 0.42, 0.56, 0.7, 0.82, 0.92, 1)

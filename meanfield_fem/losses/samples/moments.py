@@ -6,9 +6,9 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from ..core.bases import BSplines
-from ..core.types import Array, Kernel
-from ..particles.pairs import PairSums
+from ...core.bases import BSplines
+from ...core.types import Array, Kernel
+from ...particles.pairs import PairSums
 
 PAIRS = 2**22  # ordered pairs in a snapshot, past which it is dealt into groups
 SMALLEST = 128  # points in a group

@@ -1,0 +1,65 @@
+"""The descents of a fit through a solver: with the initial states held, free, and with jumps."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from ..core.bases import Basis
+from ..core.equations import NormalEquations, Unknown
+from ..core.exploration import Exploration
+from ..inverse.gauss_newton import MOST, Descent
+from ..inverse.rough import sharpen
+from ..losses.knots import graded_splines
+from ..losses.simulating.problem import Linearized, Point, Simulated
+from .request import Request
+from .trail import Trail
+
+SIZE = (48, 32, 24)  # splines, by dimension: each costs a tangent
+
+
+class Stages:
+    """Descents of at `most` so many steps, on the trail under names with a `label`. Collective."""
+
+    def __init__(
+        self,
+        request: Request,
+        experiments: Sequence[Simulated],
+        rho: Exploration,
+        resolution: float,
+        trail: Trail,
+        label: object = None,
+        most: int = MOST,
+    ) -> None:
+        self._request, self._experiments, self._trail = request, experiments, trail
+        self._rho, self._resolution, self._label, self._most = rho, resolution, label, most
+        size = SIZE[experiments[0].observations.dim - 1]
+        self._basis = request.choose_basis(graded_splines(rho, resolution, size), rho)
+
+    def held(self, point: Point) -> Point:
+        """Come roughly near, at a fraction of the cost, with the initial states as they are."""
+        return self._descend("held", self._basis, False, point, 60).point
+
+    def free(self, point: Point, slack: float = 0.0) -> Descent[Point]:
+        """Descend until a step changes χ² by under 3 + `slack`, and again with any jumps."""
+        request, tolerance = self._request, 3 + slack
+        descent = self._descend("free", self._basis, True, point, tolerance)
+
+        def assemble(basis: Basis) -> NormalEquations:
+            return self._about(basis, True, descent.point).equations
+
+        if request.automatic and descent.converged:
+            sharp, _ = sharpen(assemble, descent.equations, descent.estimate, request.solve)
+            if sharp is not descent.equations:
+                descent = self._descend("sharp", sharp.basis, True, descent.point, tolerance)
+        request.progress("fitting", 1.0)
+        return descent
+
+    def _descend(
+        self, stage: str, basis: Basis, with_initial: bool, point: Point, tolerance: float
+    ) -> Descent[Point]:
+        name, linearize = f"{stage} {self._label}", partial(self._about, basis, with_initial)
+        return self._trail.descend(name, self._experiments, linearize, point, tolerance, self._most)
+
+    def _about(self, basis: Basis, with_initial: bool, point: Point) -> Linearized:
+        self._request.progress("fitting", 0.0)
+        unknown = Unknown(basis, self._rho, resolution=self._resolution)
+        return Linearized(self._experiments, self._request.solve, unknown, with_initial, point)

@@ -1,0 +1,1 @@
+"""Unlabelled clouds: a balance of pair energies, and a likelihood through the flow."""

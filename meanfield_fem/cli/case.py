@@ -3,9 +3,9 @@
 from argparse import Namespace
 
 from ..core.errors import InputError
-from ..io.case import read_case
+from ..io.cases.learn import LearnCase
+from ..io.cases.schema import read_case
 from ..io.files import naming
-from ..io.learn_case import LearnCase
 from ..parallel import Comm, on_root
 
 

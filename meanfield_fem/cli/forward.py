@@ -10,10 +10,10 @@ from ..core.errors import SolverError
 from ..fem.density import MeshDensity
 from ..fem.msh import read_mesh
 from ..fem.solver import ForwardSolver
-from ..io.case import read_case
+from ..io.cases.forward import ForwardCase, MeshTable
+from ..io.cases.schema import read_case
 from ..io.files import naming
 from ..io.folder import ResultFolder
-from ..io.forward_case import ForwardCase, MeshTable
 from ..io.paraview import write_paraview
 from ..io.writing import write
 from ..parallel import Comm, on_root

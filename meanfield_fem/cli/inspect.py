@@ -4,9 +4,9 @@ from argparse import Namespace
 from pathlib import Path
 
 from ..core.errors import Unsettled
+from ..io.cases.learn import LearnCase
 from ..io.files import naming
 from ..io.hints import UnsettledSeries
-from ..io.learn_case import LearnCase
 from ..parallel import Comm, together
 from ..report.description import Description, describe
 from .case import with_case

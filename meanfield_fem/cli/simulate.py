@@ -4,10 +4,10 @@ from argparse import Namespace
 
 from ..core.errors import SolverError
 from ..core.trajectories import Trajectories
-from ..io.case import read_case
+from ..io.cases.particles import ParticleCase
+from ..io.cases.schema import read_case
 from ..io.files import naming
 from ..io.folder import ResultFolder
-from ..io.particle_case import ParticleCase
 from ..io.writing import write
 from ..parallel import Comm
 from ..particles.simulation import simulate

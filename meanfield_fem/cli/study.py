@@ -17,9 +17,9 @@ from ..core import checks
 from ..core.bases import BSplines
 from ..core.errors import InputError
 from ..core.kernels import NAMED
+from ..io.cases.forward import InitialTable, KernelTable, TimeTable
 from ..io.files import naming
 from ..io.folder import ResultFolder
-from ..io.forward_case import InitialTable, KernelTable, TimeTable
 from ..learning import learn
 from ..parallel import Comm, on_root, together
 from ..report.tables import write_table

@@ -7,11 +7,9 @@ from typing import Any
 from ..core.errors import InputError
 from ..parallel import Comm, together
 from .archive import DESCRIPTION, open_archive
-from .densities import GRID, MESH, read_grid
 from .files import parsing
 from .hints import Hints
-from .samples import SAMPLES, read_samples
-from .trajectories import TRAJECTORIES, read_trajectories
+from .kinds import GRID, MESH, SAMPLES, TRAJECTORIES, read_grid, read_samples, read_trajectories
 
 _READERS = {GRID: read_grid, TRAJECTORIES: read_trajectories, SAMPLES: read_samples}
 

@@ -12,10 +12,10 @@ from ..core.errors import InputError, Unsettled
 from ..core.limits import require_memory
 from ..parallel import Comm, together
 from .files import parsing
+from .grids.arrays import USUAL_NAMES, contents, density_name, find, grid_density
+from .grids.units import calibrated
 from .hints import Hints, usual
 from .lazy import LazyArray
-from .units import calibrated
-from .variables import USUAL_NAMES, contents, density_name, find, grid_density
 
 _LAZY = "Save it as .npy, HDF5 or with MATLAB's -v7.3, which are read by slices."
 
@@ -78,7 +78,7 @@ def read_hdf5(path: Path, hints: Hints, comm: Comm) -> Any:
     if own:
         return read_archive(path, hints, comm)
     if meshed and path.with_suffix(".xdmf").exists():
-        from .series import read_xdmf
+        from .meshes.series import read_xdmf
 
         return read_xdmf(path.with_suffix(".xdmf"), hints, comm)
     with together(comm), parsing(path, "an HDF5 file"):
@@ -133,7 +133,8 @@ def _data(variables: Mapping[str, Any], hints: Hints) -> Any:
 
 def _points(variables: Mapping[str, Any], hints: Hints) -> Any:
     """Return the samples or the trajectories in `variables`, or None."""
-    from . import cloud_arrays, track_arrays
+    from .clouds import arrays as cloud_arrays
+    from .tracks import arrays as track_arrays
 
     if "u" in hints.names:
         return None

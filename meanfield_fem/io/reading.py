@@ -22,9 +22,9 @@ READERS = {
     ".mat": ("arrays", "read_mat"),
     ".npy": ("arrays", "read_npy"),
     ".npz": ("arrays", "read_npz"),
-    **dict.fromkeys((".tif", ".tiff"), ("images", "read_tiff")),
-    **dict.fromkeys((".pvd", ".vtu", ".pvtu"), ("series", "read_vtk")),
-    **dict.fromkeys((".xdmf", ".xmf"), ("series", "read_xdmf")),
+    **dict.fromkeys((".tif", ".tiff"), ("grids.images", "read_tiff")),
+    **dict.fromkeys((".pvd", ".vtu", ".pvtu"), ("meshes.series", "read_vtk")),
+    **dict.fromkeys((".xdmf", ".xmf"), ("meshes.series", "read_xdmf")),
 }
 
 
@@ -97,7 +97,7 @@ def _opened(source: Any, hints: Hints, comm: Comm) -> Any:
     path = Path(source)
     if _suffix(path) not in TABLES or _is_atoms(path):
         return path
-    from .tables import read_table
+    from .tables.parsing import read_table
 
     with together(comm):
         frame = read_table(path, hints.sheet)
@@ -109,17 +109,18 @@ def _joined(sources: list[Any], hints: Hints, comm: Comm) -> Any:
     libraries = {_library(source) for source in sources}
     suffixes = {_suffix(source) if isinstance(source, Path) else None for source in sources}
     if libraries == {"dolfinx"}:
-        return _function("meshes", "from_functions")(sources, hints)
+        return _function("meshes.nodes", "from_functions")(sources, hints)
     if suffixes <= {".vtu", ".pvtu"}:
-        return _function("series", "read_snapshots")(sources, hints, comm)
+        return _function("meshes.series", "read_snapshots")(sources, hints, comm)
     if len(sources) > 1 and suffixes <= {".tif", ".tiff"}:
-        return _function("images", "read_frames")(sources, hints, comm)
+        return _function("grids.images", "read_frames")(sources, hints, comm)
     if len(sources) > 1 and (suffixes == {".npy"} or libraries == {"numpy"}):
         with together(comm):
-            samples = _function("snapshots", "from_arrays")(sources, hints)
+            samples = _function("clouds.snapshots", "from_arrays")(sources, hints)
         return samples
     if len(sources) > 1 and libraries == {"pandas"}:
-        from . import snapshots, tracks
+        from .clouds import snapshots
+        from .tracks import tables as tracks
 
         with together(comm):
             listed = "," in hints.names.get("x", "")  # several columns, as only samples have
@@ -154,7 +155,7 @@ def _as_stated(data: Any, source: Any, hints: Hints, comm: Comm) -> Any:
     """Return the data, without their identities if the hints say that they have none."""
     if not hints.unlabelled:
         return data
-    from .clouds import unlabelled
+    from .clouds.units import unlabelled
 
     name = source if isinstance(source, Path) else getattr(source, "attrs", {}).get("path", "Data")
     with together(comm), naming(name):
@@ -164,14 +165,15 @@ def _as_stated(data: Any, source: Any, hints: Hints, comm: Comm) -> Any:
 
 
 def _table(frame: Any, hints: Hints) -> Any:
-    from . import cloud_tables, tracks
+    from .clouds import tables as clouds
+    from .tracks import tables as tracks
 
-    if hints.unlabelled or cloud_tables.is_samples(frame, hints):
-        return cloud_tables.from_table(frame, hints)
+    if hints.unlabelled or clouds.is_samples(frame, hints):
+        return clouds.from_table(frame, hints)
     if "u" not in hints.names and tracks.is_tracks(frame, hints):
         return tracks.from_table(frame, hints)
     try:
-        return _function("tabulated", "from_table")(frame, hints)
+        return _function("grids.tables", "from_table")(frame, hints)
     except Unsettled:
         if not tracks.is_body(frame, hints):
             raise
@@ -185,7 +187,7 @@ def _atoms(path: Path, hints: Hints) -> Any:
             f"{', '.join([*TABLES, *READERS, *ATOMS])}."
         )
     with parsing(path, "a LAMMPS dump or an XYZ file"):
-        return _function("atoms", "read_atoms")(path, hints)
+        return _function("tracks.atoms", "read_atoms")(path, hints)
 
 
 def _is_atoms(path: Path) -> bool:

@@ -8,10 +8,8 @@ from ..core.grid import GridDensity
 from ..core.samples import Samples
 from ..core.trajectories import Trajectories
 from ..parallel import Comm, world
-from .densities import write_grid, write_mesh
 from .files import PathLike
-from .samples import write_samples
-from .trajectories import write_trajectories
+from .kinds import write_grid, write_mesh, write_samples, write_trajectories
 
 
 def write(path: PathLike, data: Any, comm: Comm | None = None) -> None:

@@ -15,7 +15,7 @@ from ..core.types import Array, Kernel
 # Not on first use: importing PETSc is collective, and only some ranks solve.
 from ..fem.boxes import box_mesh
 from ..fem.solver import ForwardSolver
-from ..io.formulas import formula
+from ..io.cases.formulas import formula
 
 MOST_CELLS = 6000  # in all grids together, since the solve keeps the snapshots of them all
 

@@ -10,7 +10,7 @@ from mpi4py import MPI
 import meanfield_fem as mf
 from meanfield_fem.core import limits
 from meanfield_fem.core.errors import Unsettled
-from meanfield_fem.io import units
+from meanfield_fem.io.grids import units
 
 T, X, Y = np.arange(5) * 0.5, np.arange(7) * 0.25, np.arange(6) * 0.25
 U = np.random.default_rng(1).random((5, 7, 6)).astype("f4")

@@ -1,0 +1,1 @@
+"""Samples, from tables, arrays and a file for each time."""

@@ -1,0 +1,1 @@
+"""Densities on grids, from tables, arrays and images."""

@@ -1,0 +1,1 @@
+"""Densities on meshes, from other programs' series and from DOLFINx Functions."""

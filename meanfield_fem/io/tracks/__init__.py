@@ -1,0 +1,1 @@
+"""Trajectories, from tables, arrays and files of atoms."""

@@ -1,5 +1,6 @@
 """K∗u and Φ∗u at the quadrature points of a mesh, in O(n log n)."""
 
+from collections.abc import Callable
 from functools import partial
 
 import basix
@@ -32,7 +33,7 @@ class Interaction:
     ) -> None:
         if not callable(kernel):
             raise InputError(f"kernel must be a function φ(r), but is {kernel!r}.")
-        p, dim = element.degree, domain.dim
+        self._domain, p, dim = domain, element.degree, domain.dim
         width = domain.typical_width()
         # Lattice cells to a mesh cell. Beyond 1D, a rule for as many as p would be too dear.
         waves = p if dim == 1 else (p + 1) / 2
@@ -64,6 +65,15 @@ class Interaction:
         """Return Φ∗u [j, point], for u[j, point]. Φ vanishes at the reach, or beyond the domain."""
         fields = self._convolution.potentials(self.transfer.sources(values))
         return self.transfer.gather(fields[:, 0])
+
+    def between(self, points: Array) -> Callable[[Array], Array]:
+        """Return the map from masses [j, point] at this rank's points[n, dim] to Φ∗u there."""
+        lattice = self.transfer.lattice
+        transfer = Transfer(self._domain, lattice, points, np.ones(len(points)))
+        convolution = Convolution(lattice, self._cut, self._breaks, transfer.slabs)
+        return lambda masses: transfer.gather(
+            convolution.potentials(transfer.sources(masses))[:, 0]
+        )
 
     def far_potential(self) -> float:
         """Return what `potentials` leaves out of Φ = ∫₀ʳ φ, or of ∫₁ʳ φ if that is infinite."""

@@ -1,7 +1,6 @@
 """A Lagrange element at the quadrature points of a rank's cells, with no matrix assembled."""
 
 from collections.abc import Callable, Iterator
-from functools import partial
 
 import basix
 import numpy as np
@@ -82,8 +81,15 @@ class Quadrature:
     @property
     def stiffness(self) -> Array:
         """∫ ∇v·∇w over each cell, as [cell, node, node]."""
-        metric = partial(np.einsum, "ricq,sicq->crsq", self._inverse, self._inverse)
-        return self._matrices("stiffness", self._slopes, metric)
+        return self._matrices("stiffness", self._slopes, self._metric)
+
+    def mobility(self, u: Array) -> Array:
+        """Return ∫ u ∇v·∇w over each cell, as [cell, node, node], for u[point]."""
+        weights = (u * self.weights).reshape(self.cell_weights.shape)
+        return _products(self._metric() * weights[:, None, None], self._slopes, self._slopes)
+
+    def _metric(self) -> Array:
+        return np.einsum("ricq,sicq->crsq", self._inverse, self._inverse)
 
     def _blocks(self, fields: int) -> Iterator[slice]:
         """Yield runs of cells over which that many vector fields stay in the cache."""

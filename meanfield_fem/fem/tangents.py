@@ -6,10 +6,13 @@ Each tangent x solves the equation linearised about u, with f = K∗u + ∇V:
 
 The left side is implicit, so all tangents share one factorization a step. The scheme is the
 semi-implicit backward difference formula of third order.
+
+The tangents in the initial state are by far the most. For them D(u, K∗x) = ∫ u ∇(Φ∗x)·∇w is taken
+with Φ∗x interpolated at the nodes, which are several times fewer than the quadrature points.
 """
 
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 
 import numpy as np
@@ -43,33 +46,45 @@ def tangents(
     The first tangents are driven by the fluxes of the `sources`, which add their divergence to
     ∂ₜu, and the next by the gains, which add themselves. The rest have no source. Collective.
     """
-    rule = galerkin.quadrature
-    pending = deque(wanted)
+    rule, pending = galerkin.quadrature, deque(wanted)
+    nodes = galerkin.domain.positions(galerkin.element.points).transpose(2, 0, 1)
+    potentials = galerkin.interaction.between(galerkin.unknowns.largest(nodes))
     with ExitStack() as stack:
         mass = galerkin.matrix(rule.mass)
-        system = mass.duplicate(copy=True)
-        stack.callback(mass.destroy)
-        stack.callback(system.destroy)
+        system, mobility = mass.duplicate(copy=True), mass.duplicate()
+        for matrix in mass, system, mobility:
+            stack.callback(matrix.destroy)
         solve = stack.enter_context(_BlockSolver(system, initial.shape, galerkin.domain.dim))
         past = deque([(times[0], solve(initial))], maxlen=4)
+        moments = deque([np.asfortranarray(initial)], maxlen=3)  # M x, at the same times
         for t, state in zip(times[1:], states[1:, :, None], strict=True):
             known, blocks = zip(*list(past)[-3:], strict=True)
             slopes = _slopes(np.array([*known, t]))
-            guess = galerkin.values(_combine(lagrange(np.array([known]), t[None])[0], blocks))
-            u = galerkin.values(state)
-            fluxes, gains = sources(state)
-            flux = galerkin.interaction.forces(guess)
+            ahead = lagrange(np.array([known]), t[None])[0]
+            u, (fluxes, gains) = galerkin.values(state), sources(state)
+            driven = len(fluxes) + len(gains)
+            flux = galerkin.interaction.forces(
+                galerkin.values(_combine(ahead, [block[:, :driven] for block in blocks]))
+            )
             flux *= u
             flux[: len(fluxes)] += fluxes
-            right = -galerkin.test_gradients(flux) - solve.product(mass, _combine(slopes, blocks))
+            right = _combine(-slopes, moments)
+            right[:, :driven] -= galerkin.test_gradients(flux)
             if len(gains):
-                right[:, len(fluxes) : len(fluxes) + len(gains)] += galerkin.test_values(gains)
+                right[:, len(fluxes) : driven] += galerkin.test_values(gains)
+            if driven < right.shape[1]:
+                fields = np.zeros_like(right)
+                fields[:, driven:] = potentials(_combine(ahead, moments)[:, driven:].T).T
+                mobility.setValuesCOO(rule.mobility(u[0]).ravel())
+                right -= solve.product(mobility, fields)
             if growth is not None:
+                guess = galerkin.values(_combine(ahead, blocks))
                 right += galerkin.test_values(growth.slope(u) * guess)
             forces = galerkin.drift(state)[1][0]
             cells = slopes[-1] * rule.mass + nu * rule.stiffness + rule.transport(forces)
             system.setValuesCOO(cells.ravel())
             past.append((t, solve(right)))
+            moments.append(solve.product(mass, past[-1][1]))
             known, blocks = zip(*past, strict=True)
             while pending and pending[0] <= t:
                 yield _combine(lagrange(np.array([known]), pending.popleft()[None])[0], blocks)
@@ -99,9 +114,10 @@ def _slopes(times: Array) -> Array:
     return lagrange((times[None] - times[-1]) / unit, np.array([1e-30j]))[0].imag * 1e30 / unit
 
 
-def _combine(weights: Array, blocks: tuple[Array, ...]) -> Array:
-    result = weights[0] * blocks[0]
-    for weight, block in zip(weights[1:], blocks[1:], strict=False):
+def _combine(weights: Array, blocks: Iterable[Array]) -> Array:
+    first, *others = blocks
+    result = weights[0] * first
+    for weight, block in zip(weights[1:], others, strict=False):
         result += weight * block
     return result
 
@@ -119,7 +135,7 @@ class _BlockSolver:
             self._ksp.getPC().setFactorSolverType("mumps")
         sizes = (shape[0], PETSc.DECIDE), (PETSc.DECIDE, shape[1])
         self._in, self._out = (PETSc.Mat().createDense(sizes, comm=comm) for _ in range(2))
-        self._product: PETSc.Mat | None = None
+        self._products: dict[int, PETSc.Mat] = {}
         for block in self._in, self._out:
             block.assemble()
 
@@ -127,7 +143,7 @@ class _BlockSolver:
         return self
 
     def __exit__(self, *_: object) -> None:
-        for thing in filter(None, (self._ksp, self._in, self._out, self._product)):
+        for thing in self._ksp, self._in, self._out, *self._products.values():
             thing.destroy()
 
     def __call__(self, block: Array) -> Array:
@@ -136,7 +152,9 @@ class _BlockSolver:
         return self._out.getDenseArray().copy("F")
 
     def product(self, matrix: PETSc.Mat, block: Array) -> Array:
-        """Return matrix @ block, always for the same matrix."""
+        """Return matrix @ block."""
         self._in.getDenseArray()[:] = block
-        self._product = matrix.matMult(self._in, self._product)
-        return self._product.getDenseArray()
+        out = self._products[matrix.handle] = matrix.matMult(
+            self._in, self._products.get(matrix.handle)
+        )
+        return out.getDenseArray().copy("F")

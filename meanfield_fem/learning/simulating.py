@@ -144,7 +144,8 @@ class Simulating:
             point = stages.held(point)
             for experiment, simulation in zip(self.experiments, point.simulations, strict=True):
                 experiment.observations.learn_noise(simulation.values)
-        return stages.free(point)
+        # What is left of a step is spread over the initial states too, and hardly moves φ.
+        return stages.free(point, sum(simulation.z.size for simulation in point.simulations) / 20)
 
     def fit(self, method: str, descent: Descent[Point]) -> Fit:
         """Return the fit, with ρ from its simulations and a verdict from their residuals."""

@@ -144,13 +144,15 @@ def _sources(galerkin: Galerkin, law: Law, basis: Basis) -> Sources:
     cut, end = faded(kernels, domain.diameter, transfer.lattice)
     if reach := domain.reach(None):
         cut, end = kernels, reach
-    convolution = Convolution(transfer.lattice, lambda r: cut(r).T, law.breaks(end, basis))
+    convolution = Convolution(
+        transfer.lattice, lambda r: cut(r).T, law.breaks(end, basis), transfer.slabs
+    )
     slopes = [galerkin.gradient_of(shape)[None] for shape in law.shapes.values()]
 
     def sources(state: Array) -> tuple[Array, Array]:
         u = galerkin.values(state)
-        fields = convolution.forces(transfer.spread(u))[0]
-        forces = transfer.gather(fields.reshape(-1, *transfer.lattice.shape))
+        fields = convolution.forces(transfer.sources(u))[0]
+        forces = transfer.gather(fields.reshape(len(fields) * domain.dim, *convolution.window))
         fluxes: list[np.ndarray] = [u * forces.reshape(len(fields), domain.dim, u.size)]
         fluxes += [galerkin.gradients(state)] if "nu" in law.scalars else []
         fluxes += [u * slope for slope in slopes]

@@ -5,12 +5,10 @@ from pathlib import Path
 
 from ..core.errors import Unsettled
 from ..io.cases.learn import LearnCase
-from ..io.files import naming
 from ..io.hints import UnsettledSeries
-from ..parallel import Comm, together
+from ..parallel import Comm
 from ..report.description import Description, describe
-from .case import with_case
-from .data import read_data
+from .data import completed, read_data, with_case
 
 
 def run(arguments: Namespace, comm: Comm) -> None:
@@ -39,8 +37,7 @@ def _described(
             return [each for path in paths for each in _described([path], arguments, case, comm)]
         found = error.found.replace("\n", "\n" + 13 * " ")
         return [(paths, Description({"holds": found}, [str(error)]))]
-    with naming(arguments.case), together(comm):
-        data = case.completed(data)[0]
+    data = completed(data, arguments, case, comm)[0]
     if not isinstance(data, list):
         return [(paths, describe(data))]
     if len(data) == len(paths):

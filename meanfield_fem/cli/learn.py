@@ -5,13 +5,11 @@ from typing import Any
 
 from ..core.samples import Samples
 from ..fit.results import REPORT, result_folder, write
-from ..io.files import naming
 from ..learning import learn
-from ..parallel import Comm, together
+from ..parallel import Comm
 from ..report.description import SAME_PARTICLES
-from .case import with_case
 from .checkpoint import JobCheckpoint
-from .data import read_data
+from .data import completed, read_data, with_case
 from .progress import showing_progress
 
 
@@ -21,9 +19,7 @@ def run(arguments: Namespace, comm: Comm) -> None:
     folder.check()
     checkpoint = JobCheckpoint.of(arguments)
     arguments, case = with_case(arguments, comm)
-    data = read_data(arguments, comm)
-    with naming(arguments.case), together(comm):
-        data, terms = case.completed(data)
+    data, terms = completed(read_data(arguments, comm), arguments, case, comm)
     experiments = data if isinstance(data, list) else [data]
     assumed = any(isinstance(each, Samples) and not each.independent for each in experiments)
     with showing_progress(comm, arguments.quiet) as progress:

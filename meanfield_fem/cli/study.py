@@ -18,15 +18,13 @@ from ..core.bases import BSplines
 from ..core.errors import InputError
 from ..core.kernels import NAMED
 from ..io.cases.forward import InitialTable, KernelTable, TimeTable
-from ..io.files import naming
 from ..io.folder import ResultFolder
 from ..learning import learn
 from ..parallel import Comm, on_root, together
-from ..report.tables import write_table
+from ..report.tables import as_json, write_table
 from ..studies.study import Study
-from .case import with_case
 from .checkpoint import JobCheckpoint
-from .data import read_data
+from .data import completed, read_data, with_case
 from .progress import showing_progress
 
 VERSION = 1
@@ -52,9 +50,7 @@ def run(arguments: Namespace, comm: Comm) -> None:
     terms: dict[str, Any] = {}
     if reads:
         arguments, case = with_case(arguments, comm)
-        data = read_data(arguments, comm)
-        with naming(arguments.case), together(comm):
-            data, terms = case.completed(data)
+        data, terms = completed(read_data(arguments, comm), arguments, case, comm)
         terms |= {k: v for k in ("nu", "method") if (v := vars(arguments).get(k)) is not None}
     with together(comm):
         values = {key: _value(key, value, parameters[key], data) for key, value in given.items()}
@@ -156,7 +152,5 @@ def _write(study: Study, record: dict[str, Any], stage: Path) -> None:
     summary = {"format": "meanfield-fem study", "version": VERSION, **record}
     summary |= {"title": study.title, "x": study.xlabel, "y": study.ylabel}
     summary |= {"slopes": slopes, "findings": study.findings}
-    text = json.dumps(summary, default=lambda v: v.tolist() if hasattr(v, "tolist") else str(v))
-    plain = json.loads(text, parse_constant=lambda _: None)  # JSON has no NaN and no infinity
-    (stage / SUMMARY).write_text(json.dumps(plain, indent=2) + "\n")
+    (stage / SUMMARY).write_text(json.dumps(as_json(summary), indent=2) + "\n")
     study.plot().savefig(stage / FIGURE)

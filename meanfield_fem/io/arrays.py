@@ -11,19 +11,22 @@ import numpy as np
 from ..core.errors import InputError, Unsettled
 from ..core.limits import require_memory
 from ..parallel import Comm, together
+from .clouds import arrays as clouds
 from .files import parsing
-from .grids.arrays import USUAL_NAMES, contents, density_name, find, grid_density
+from .grids.arrays import density_name, find, grid_density
 from .grids.units import calibrated
-from .hints import Hints, usual
+from .hints import USUAL_NAMES, Hints, usual
 from .lazy import LazyArray
+from .tracks import arrays as tracks
+from .variables import Variables, contents, mapped
 
 _LAZY = "Save it as .npy, HDF5 or with MATLAB's -v7.3, which are read by slices."
 
 
 def read_npy(path: Path, hints: Hints, comm: Comm) -> Any:
     """Map the array of `numpy.save` into memory, never unpickling. Collective."""
-    with together(comm), parsing(path, "a .npy array of numbers, without pickled objects"):
-        data = _data({"array": np.lib.format.open_memmap(path, "r")}, hints)
+    with together(comm), parsing(path, "a .npy array"):
+        data = _data({"array": mapped(path)}, hints)
     return data
 
 
@@ -127,21 +130,18 @@ def _array(values: Any) -> Any:
         return np.fromiter(values, object)
 
 
-def _data(variables: Mapping[str, Any], hints: Hints) -> Any:
+def _data(variables: Variables, hints: Hints) -> Any:
     return grid_density(variables, hints) if (data := _points(variables, hints)) is None else data
 
 
-def _points(variables: Mapping[str, Any], hints: Hints) -> Any:
+def _points(variables: Variables, hints: Hints) -> Any:
     """Return the samples or the trajectories in `variables`, or None."""
-    from .clouds import arrays as cloud_arrays
-    from .tracks import arrays as track_arrays
-
     if "u" in hints.names:
         return None
-    if cloud_arrays.holds_samples(variables, hints):
-        return cloud_arrays.from_arrays(variables, hints)
-    if track_arrays.holds_tracks(variables, hints):
-        return track_arrays.from_arrays(variables, hints)
+    if clouds.holds_samples(variables, hints):
+        return clouds.from_arrays(variables, hints)
+    if tracks.holds_tracks(variables, hints):
+        return tracks.from_arrays(variables, hints)
     return None
 
 

@@ -12,6 +12,14 @@ ROLES = (
     *("u", "t", "x", "y", "z", "nu", "id", "frame", "run", "species", "mass"),
     *("vx", "vy", "vz", "fx", "fy", "fz", "positions", "velocities", "forces"),
 )
+USUAL_NAMES = {
+    "u": ("u", "density", "rho", "usol", "uu", "concentration", "dens", "celldensity"),
+    "t": ("t", "time", "times", "ts", "tt", "tgrid", "tspan"),
+    "x": ("x", "xs", "xx", "xgrid"),
+    "y": ("y", "ys", "yy", "ygrid"),
+    "z": ("z", "zs", "zz", "zgrid"),
+    "nu": ("nu", "viscosity", "diffusivity"),
+}
 _UNIT = re.compile(r"(?<=\S)\s*[(\[/].*|\s+in\s+\S+$|[_\s](?:[µμunmck]?m|px|m?s|sec|min|h|hours)$")
 
 
@@ -67,6 +75,12 @@ class Hints:
         """Were the data said to be samples?"""
         return self.samples or self.independent
 
+    def viscosity(self, own: Any, stretch: float) -> Any:
+        """Return the ν that was given, or else the file's `own`, once times are stretched."""
+        if self.nu is not None or own is None:
+            return self.nu
+        return own * (self.pixel or 1.0) ** 2 / stretch
+
     def given(self) -> list[str]:
         """Return the names of the hints that were given."""
         stated = vars(self) | {"names": self.names or None}
@@ -87,6 +101,12 @@ def naming_option(role: str) -> str:
     return f"--name {role}=NAME (in Python, names={{{role!r}: ...}})"
 
 
+def rivals(names: list[Any], role: str, found: str) -> Unsettled:
+    """Return the error for several names that could each play `role`."""
+    listed = " and ".join(map(str, names[:5]))
+    return Unsettled(f"{listed} could each be {role}. Choose with {naming_option(role)}.", found)
+
+
 def named(wanted: str, names: Collection[Any], role: str, found: str) -> Any:
     """Return the one of `names` that the user means by `wanted`."""
     for form in str, _squeezed, plain:
@@ -101,10 +121,7 @@ def usual(names: Iterable[Any], usual_names: Iterable[str], role: str, found: st
     for wanted in map(_squeezed, usual_names):
         matches = [name for name, form in forms.items() if wanted in (form, _squeezed(name))]
         if len(matches) > 1:
-            rivals = " and ".join(map(str, matches))
-            raise Unsettled(
-                f"{rivals} could each be {role}. Choose with {naming_option(role)}.", found
-            )
+            raise rivals(matches, role, found)
         if matches:
             return matches[0]
     return None

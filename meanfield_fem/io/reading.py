@@ -186,8 +186,7 @@ def _atoms(path: Path, hints: Hints) -> Any:
             f"{path}: is not a kind of file that can be read. Give one of: "
             f"{', '.join([*TABLES, *READERS, *ATOMS])}."
         )
-    with parsing(path, "a LAMMPS dump or an XYZ file"):
-        return _function("tracks.atoms", "read_atoms")(path, hints)
+    return _function("tracks.atoms", "read_atoms")(path, hints)
 
 
 def _is_atoms(path: Path) -> bool:

@@ -1,8 +1,10 @@
-"""Results as CSV tables, in full precision."""
+"""Results as CSV tables and JSON, in full precision."""
 
 import csv
+import json
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -52,3 +54,9 @@ def write_table(path: Path, columns: Mapping[str, NDArray]) -> None:
         writer = csv.writer(file, lineterminator="\n")
         writer.writerow(columns)
         writer.writerows(zip(*(column.tolist() for column in columns.values()), strict=True))
+
+
+def as_json(summary: Mapping[str, Any]) -> dict[str, Any]:
+    """Return a summary in JSON's own types, with None for a number that is not finite."""
+    text = json.dumps(summary, default=lambda v: v.tolist() if hasattr(v, "tolist") else str(v))
+    return json.loads(text, parse_constant=lambda _: None)

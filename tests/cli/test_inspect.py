@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 
@@ -41,3 +44,17 @@ def test_a_file_that_does_not_parse_is_bad_input(tmp_path, capsys):
     (tmp_path / "a.npz").write_bytes(b"PK\x03\x04 cut short")
     assert main(["inspect", str(tmp_path / "a.npz")]) == 2
     assert "a.npz" in capsys.readouterr().err
+
+
+def test_times_on_the_command_line_override_a_case_files_interval(tmp_path, capsys):
+    np.savez(tmp_path / "a.npz", u=np.ones((3, 8)), x=np.arange(8))
+    (tmp_path / "a.toml").write_text('data = "a.npz"\n[read]\ninterval = 2\n')
+    assert main(["inspect", str(tmp_path / "a.toml"), "--times", "0,5,10"]) == 0
+    assert "0 to 10, every 5" in capsys.readouterr().out
+
+
+def test_arrays_are_read_without_importing_pandas(tmp_path):
+    np.savez(path := tmp_path / "a.npz", u=np.ones((3, 8)), x=np.arange(8), t=np.arange(3))
+    script = "import sys, meanfield_fem as mf; mf.read(sys.argv[1]); print('pandas' in sys.modules)"
+    printed = subprocess.check_output([sys.executable, "-c", script, path], text=True)
+    assert printed.strip() == "False"

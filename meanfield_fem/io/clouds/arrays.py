@@ -1,23 +1,22 @@
 """Samples among a file's named arrays: points[time, sample, dim], or points[row, dim]."""
 
-from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ...core import checks
 from ...core.errors import InputError, Unsettled
-from ...core.limits import require_memory
 from ...core.samples import Samples
 from ...core.types import Array
-from ..grids.arrays import contents
 from ..hints import Hints, naming_option
-from ..tracks.arrays import is_shuffled, variable_for
-from ..tracks.units import Clock
+from ..times import Clock
+from ..tracks.arrays import is_shuffled
+from ..variables import Variables, contents, loaded, value_of, variable_for
 from .units import MIXED, from_clouds, from_rows, oriented
 
 
-def holds_samples(variables: Mapping[str, Any], hints: Hints) -> bool:
+def holds_samples(variables: Variables, hints: Hints) -> bool:
     """Is there no density, but points named as samples, shuffled, or with a time for each row?"""
     if variable_for("u", variables, hints) is not None:
         return False
@@ -37,14 +36,10 @@ def holds_samples(variables: Mapping[str, Any], hints: Hints) -> bool:
     return np.unique(times).size <= times.size / 2
 
 
-def from_arrays(variables: Mapping[str, Any], hints: Hints) -> Samples | list[Samples]:
+def from_arrays(variables: Variables, hints: Hints) -> Samples | list[Samples]:
     """Return the samples, or a list of them for points[run, time, sample, dim]."""
     found = contents(variables)
-
-    def value(role: str) -> Any:
-        name = variable_for(role, variables, hints)
-        return None if name is None else np.asarray(variables[name]).squeeze()
-
+    value = partial(value_of, variables=variables, hints=hints)
     if not (names := _coordinates(variables, hints)):
         raise Unsettled(f"has no points. Name them with {naming_option('positions')}.", found)
     if np.any(value("box")):
@@ -57,11 +52,7 @@ def from_arrays(variables: Mapping[str, Any], hints: Hints) -> Samples | list[Sa
     if getattr(cells := variables[names[0]], "dtype", None) == np.dtype(object):  # MATLAB's
         clouds = oriented({f"{names[0]}[{k}]": cell for k, cell in enumerate(cells)}, hints)
         return from_clouds(clouds, _times(times, len(clouds)), clock, hints, nu)
-    size = sum(np.prod(np.shape(variables[name]), dtype=float) for name in names)
-    require_memory(32 * size, f"The array {names[0]}", "Keep fewer samples.")
-    arrays = [checks.real_array(name, np.ma.filled(variables[name], np.nan)) for name in names]
-    if len({array.shape for array in arrays}) > 1:
-        raise InputError(f"{' and '.join(names)} differ in shape. Save them alike.")
+    arrays = loaded(names, variables, 4, "Keep fewer samples.")
     x = np.stack([array.squeeze() for array in arrays], -1) if len(names) > 1 else arrays[0]
     if times is not None and times.ndim == 1 and np.unique(times).size < times.size:
         x = np.atleast_2d(x)
@@ -92,7 +83,7 @@ def _times(stated: Any, count: int) -> Array:
     return np.arange(count, dtype=float) if stated is None else checks.increasing("t", stated)
 
 
-def _coordinates(variables: Mapping[str, Any], hints: Hints) -> list[str]:
+def _coordinates(variables: Variables, hints: Hints) -> list[str]:
     """Return the name of the points, or those of their components."""
     for role in "positions", "samples":
         if name := variable_for(role, variables, hints):

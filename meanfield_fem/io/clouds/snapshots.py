@@ -14,12 +14,12 @@ from ...core.limits import require_memory
 from ...core.samples import Samples
 from ...core.trajectories import Trajectories
 from ...core.types import Array
-from ..files import NUMBER, naming, parsing
-from ..grids.units import snapshot_times
+from ..files import NUMBER, naming
 from ..hints import Hints, UnsettledSeries, plain
-from ..tables.columns import column_for, has_density, required, with_levels
+from ..tables.columns import column_for, has_density, required, time_column, with_levels
 from ..tables.parsing import contents, numbers
-from ..tracks.units import Clock
+from ..times import Clock, snapshot_times
+from ..variables import mapped
 from .tables import coordinates
 from .units import from_clouds, oriented
 
@@ -29,7 +29,7 @@ def from_tables(
 ) -> Any:
     """Return what `read` finds in the tables end to end, or None unless each is of one time."""
     frames = [with_levels(_headed(frame)) for frame in frames]
-    clocks = [column_for(f, "t", hints) or column_for(f, "frame", hints) for f in frames]
+    clocks = [time_column(frame, hints) for frame in frames]
     if any(
         has_density(frame, hints) or (clock and frame[clock].nunique() > 1)
         for frame, clock in zip(frames, clocks, strict=True)
@@ -69,7 +69,7 @@ def from_tables(
 
 def from_arrays(sources: list[Any], hints: Hints) -> Samples | None:
     """Return the samples in .npy files or arrays, or None unless each is one cloud."""
-    arrays = list(map(_mapped, sources))
+    arrays = [mapped(source) if isinstance(source, Path) else source for source in sources]
     if hints.names or "t" in (hints.order or "").lower() or {a.ndim for a in arrays} - {1, 2}:
         return None
     shapes = [(*array.shape, 1)[:2] for array in arrays]
@@ -110,13 +110,6 @@ def _stands_alone(frame: pd.DataFrame, hints: Hints, read: Callable[..., Any]) -
         headings = sum(bool(re.fullmatch(r"(t ?= ?)?[-\d.,e]+", str(n))) for n in frame.columns)
         return headings > 3  # its fault is then reported as a density's
     return not isinstance(data, Trajectories) or not (data.forces is data.velocities is None)
-
-
-def _mapped(source: Any) -> Any:
-    if not isinstance(source, Path):
-        return source
-    with parsing(source, "a .npy array of numbers, without pickled objects"):
-        return np.lib.format.open_memmap(source, "r")
 
 
 def _title(names: list[str]) -> str:

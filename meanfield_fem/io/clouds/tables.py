@@ -7,19 +7,20 @@ import pandas as pd
 
 from ...core.errors import InputError, Unsettled
 from ...core.samples import Samples
-from ..grids.arrays import USUAL_NAMES
 from ..hints import Hints, named, plain
 from ..tables.columns import (
     column_for,
     has,
     has_density,
+    own_nu,
     required,
     row_labels,
     row_times,
+    time_column,
     with_frame_rate,
     with_levels,
 )
-from ..tables.parsing import column, contents, numbers, require_whole
+from ..tables.parsing import contents, numbers, require_whole
 from .units import MIXED, from_rows
 
 _ROW = re.compile(r"column1|unnamed0|index|row")
@@ -41,7 +42,7 @@ def is_samples(frame: pd.DataFrame, hints: Hints) -> bool:
     time = known[0] or known[1]
     if frame[time].nunique() > len(frame) / 2 or _is_profile(frame, time, axes[:-1]):
         return False
-    known += [*axes, who, column(frame, "nu", USUAL_NAMES["nu"], hints)]
+    known += [*axes, who, column_for(frame, "nu", hints)]
     counts = {name: frame[name].nunique() for name in frame.columns if name not in known}
     # Neither a constant nor the number of the row says anything of a point.
     others = [n for n, count in counts.items() if count > 1 and not _ROW.fullmatch(plain(n))]
@@ -76,8 +77,7 @@ def from_table(frame: pd.DataFrame, hints: Hints) -> Samples | list[Samples]:
     hints = with_frame_rate(frame, clock, hints)
     if (name := column_for(frame, "species", hints)) and frame[name].nunique() > 1:
         raise InputError(MIXED)
-    name = column(frame, "nu", USUAL_NAMES["nu"], hints)
-    nu = None if name is None else np.unique(numbers(frame, name)).squeeze()
+    nu = own_nu(frame, hints)
     if not (name := column_for(frame, "run", hints)):
         return from_rows(points, times, clock, hints, nu)
     groups = pd.Series(times).groupby(row_labels(frame, name)).indices.values()
@@ -107,7 +107,7 @@ def _refuse_groups(frame: pd.DataFrame, hints: Hints) -> None:
     """Stop at a column of a few words, such as wells or conditions, which may be experiments."""
     if has(frame, hints, "run"):
         return
-    time = column_for(frame, "t", hints) or column_for(frame, "frame", hints)
+    time = time_column(frame, hints)
     known = [time, column_for(frame, "species", hints), *coordinates(frame, hints)]
     for name in frame.select_dtypes(exclude="number").columns.difference(known, sort=False):
         count, within = frame[name].nunique(), frame[name].groupby(frame[time]).nunique()

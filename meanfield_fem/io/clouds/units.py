@@ -12,7 +12,7 @@ from ...core.samples import FEWEST, Samples
 from ...core.trajectories import Trajectories
 from ...core.types import Array
 from ..hints import Hints
-from ..tracks.units import Clock, timing
+from ..times import Clock, timing
 
 MIXED = "has several species, but samples are of one. Keep the points of one species."
 
@@ -48,9 +48,7 @@ def from_clouds(
     if all(cloud.shape[1] == 3 for cloud in clouds):
         z = np.concatenate([cloud[:, 2] for cloud in clouds])
         clouds = [cloud[:, :2] for cloud in clouds] if (z == z[:1]).all() else clouds
-    if nu is not None:
-        nu = nu * pixel**2 / stretch
-    nu = nu if hints.nu is None else hints.nu
+    nu = hints.viscosity(nu, stretch)
     independent = hints.independent or len(sizes) > 1
     return Samples(clouds, times=times * stretch, independent=independent, nu=nu)
 

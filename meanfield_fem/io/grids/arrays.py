@@ -10,31 +10,13 @@ from ...core import checks
 from ...core.errors import InputError, Unsettled
 from ...core.grid import GridDensity
 from ...core.types import Array
-from ..hints import Hints, named, naming_option, plain
+from ..hints import Hints, named, naming_option, rivals
 from ..lazy import LazyArray
+from ..variables import Variables, candidates, contents, likely
 from .units import calibrated
 
-USUAL_NAMES = {
-    "u": ("u", "density", "rho", "usol", "uu", "concentration", "dens", "celldensity"),
-    "t": ("t", "time", "times", "ts", "tt", "tgrid", "tspan"),
-    "x": ("x", "xs", "xx", "xgrid"),
-    "y": ("y", "ys", "yy", "ygrid"),
-    "z": ("z", "zs", "zz", "zgrid"),
-    "nu": ("nu", "viscosity", "diffusivity"),
-}
 
-
-def contents(variables: Mapping[str, Any]) -> str:
-    """Say what arrays there are."""
-    shapes = [
-        f"{name} ({' × '.join(map(str, np.shape(variables[name]))) or 'one value'})"
-        for name in list(variables)[:30]
-    ]
-    more = f", and {len(variables) - 30:,} more" if len(variables) > 30 else ""
-    return f"Its arrays are {', '.join(shapes) or 'none'}{more}."
-
-
-def grid_density(variables: Mapping[str, Any], hints: Hints) -> GridDensity:
+def grid_density(variables: Variables, hints: Hints) -> GridDensity:
     """Return the density in `variables`, of which only likely ones are loaded."""
     found = contents(variables)
     u = LazyArray.of(variables[density_name(variables, hints)]).squeeze()
@@ -53,51 +35,33 @@ def grid_density(variables: Mapping[str, Any], hints: Hints) -> GridDensity:
     return calibrated(u, grid, times, hints, found, find("nu", variables, hints))
 
 
-def density_name(variables: Mapping[str, Any], hints: Hints) -> str:
+def density_name(variables: Variables, hints: Hints) -> str:
     """Return the name of the density: the one given, a usual one, or the only array's."""
     found = contents(variables)
     if "u" in hints.names:
         return named(hints.names["u"], variables, "u", found)
-    names = _likely("u", variables) or [
+    names = likely("u", variables) or [
         name
         for name, values in variables.items()
         if sum(n > 1 for n in np.shape(values)) > 1
-        and not any(_likely(role, {name: values}) for role in "txyz")
+        and not any(likely(role, {name: values}) for role in "txyz")
         and name not in hints.names.values()
     ]
     if not names:
         raise Unsettled(f"has no array of snapshots. Name it with {naming_option('u')}.", found)
     if len(names) > 1:
-        raise _rivals(names, "u", found)
+        raise rivals(names, "u", found)
     return names[0]
 
 
-def find(role: str, variables: Mapping[str, Any], hints: Hints) -> Array | None:
+def find(role: str, variables: Variables, hints: Hints) -> Array | None:
     """Return the one coordinate, or ν, that plays `role`, or None."""
-    if role in hints.names:
-        names = [named(hints.names[role], variables, role, contents(variables))]
-    else:
-        names = [name for name in _likely(role, variables) if name not in hints.names.values()]
-    if not names:
+    if not (names := candidates(role, variables, hints)):
         return None
     first, *others = [_as_role(role, name, variables[name]) for name in names]
     if not all(np.array_equal(first, other) for other in others):
-        raise _rivals(names, role, contents(variables))
+        raise rivals(names, role, contents(variables))
     return first
-
-
-def _likely(role: str, variables: Mapping[str, Any]) -> list[str]:
-    return [
-        name
-        for name, values in variables.items()
-        if plain(name.rpartition(".")[2]) in USUAL_NAMES[role]
-        and (role == "nu" or np.size(values) > 1)  # a lone T is the final time
-    ]
-
-
-def _rivals(names: list[str], role: str, found: str) -> Unsettled:
-    rivals = " and ".join(names[:5])
-    return Unsettled(f"{rivals} could each be {role}. Choose with {naming_option(role)}.", found)
 
 
 def _as_role(role: str, name: str, values: Any) -> Array:

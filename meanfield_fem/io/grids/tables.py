@@ -13,10 +13,9 @@ from ...core import checks
 from ...core.errors import InputError, Unsettled
 from ...core.grid import GridDensity, Replicates
 from ...core.limits import require_memory
-from ...core.types import Array
-from ..hints import Hints, named, naming_option, plain
+from ..hints import USUAL_NAMES, Hints, named, naming_option, plain
+from ..tables.columns import own_nu
 from ..tables.parsing import column, contents, numbers, place, require_whole
-from .arrays import USUAL_NAMES
 from .units import calibrated
 
 _NAMES = USUAL_NAMES | {
@@ -132,15 +131,10 @@ def _densities(
         u = np.full(prod(shape), np.nan)
         u[cell] = sample
         grid = calibrated(
-            u.reshape(shape), axes[1:], times, hints, contents(frame), _nu(frame, hints)
+            u.reshape(shape), axes[1:], times, hints, contents(frame), own_nu(frame, hints)
         )
         densities.append(grid)
     return densities
-
-
-def _nu(frame: pd.DataFrame, hints: Hints) -> Array | None:
-    name = column(frame, "nu", _NAMES["nu"], hints)
-    return None if name is None else np.unique(numbers(frame, name))
 
 
 def _refuse_gaps(frame: pd.DataFrame, gaps: Any, name: str) -> None:

@@ -12,30 +12,9 @@ from ...core.grid import GridDensity, is_even
 from ...core.types import Array
 from ..hints import Hints
 from ..lazy import LazyArray
+from ..times import snapshot_times
 
 _SMALL = 2**22  # samples that are read, and so checked, at once
-
-
-def snapshot_times(stated: Array | None, count: int, hints: Hints, found: str) -> Array:
-    """Return the times of `count` snapshots, of which the data may have `stated` their own."""
-    if hints.times is not None:
-        times = checks.increasing("times", hints.times)
-        if times.size != count:
-            raise InputError(f"has {count} snapshots, but {times.size} times were given.")
-        return times
-    if stated is None:
-        if hints.interval is None:
-            raise Unsettled(
-                "states no times. Give the time between snapshots with --interval, or name their "
-                "variable with --name t=NAME (in Python, interval=, times= or names=).",
-                found,
-            )
-        stated = np.arange(count, dtype=float)
-    if hints.interval is None:
-        return stated
-    if (stated % 1).any() or np.gcd.reduce(np.diff(stated).astype(int)) > 1:
-        raise InputError("states its own times, not frame numbers. Leave out --interval.")
-    return stated * hints.interval
 
 
 def calibrated(
@@ -65,14 +44,13 @@ def calibrated(
             raise InputError("counts need evenly spaced bins. Divide by the bins' sizes instead.")
         quantum = float(1 / np.prod([np.ptp(x) / (x.size - 1) for x in grid]))
         u = replace(u, scale=quantum)
-    if nu is not None:
-        nu = checks.number("nu", nu) * (hints.pixel or 1) ** 2 / (hints.interval or 1)
+    nu = hints.viscosity(None if nu is None else checks.number("nu", nu), hints.interval or 1)
     values: Any = u
     masked = hints.masked
     if u.size <= _SMALL or type(u.source) is np.ndarray:
         values = np.ascontiguousarray(checks.real_array("u", np.asarray(u)))
         masked = _has_gaps(values, hints, found)
-    nu, periodic = nu if hints.nu is None else hints.nu, hints.box is not None or hints.periodic
+    periodic = hints.box is not None or hints.periodic
     return GridDensity(values, grid, times, nu, periodic, masked=masked, quantum=quantum)
 
 

@@ -16,8 +16,8 @@ from ...core.types import Array
 from ...fem.density import MeshDensity
 from ...fem.storage import read_density
 from ...parallel import Comm
-from ..grids.units import snapshot_times
 from ..hints import Hints
+from ..times import snapshot_times
 
 
 @dataclass(frozen=True)

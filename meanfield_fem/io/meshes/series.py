@@ -15,8 +15,7 @@ from ...core.limits import require_memory
 from ...fem.density import MeshDensity
 from ...parallel import Comm, together
 from ..files import in_sequence, naming, parsing
-from ..grids.arrays import USUAL_NAMES
-from ..hints import Hints, named, naming_option, usual
+from ..hints import USUAL_NAMES, Hints, named, naming_option, usual
 from .nodes import Series, distributed, stored
 
 # Each shape's names in XDMF, and its cell types in VTK.

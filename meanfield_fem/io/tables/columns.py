@@ -9,9 +9,8 @@ import pandas as pd
 
 from ...core.errors import InputError, Unsettled
 from ...core.types import Array
-from ..grids.arrays import USUAL_NAMES
-from ..hints import Hints, naming_option, plain
-from ..tracks.units import Clock
+from ..hints import USUAL_NAMES, Hints, naming_option, plain
+from ..times import Clock
 from .parsing import column, contents, numbers, place
 
 _WHO = (
@@ -27,6 +26,7 @@ NAMES = {
     "run": ("run", "runid", "replicate", "trial", "experiment", "movie", "realization"),
     "species": ("species", "type", "kind", "celltype", "element"),
     "mass": ("mass",),
+    "nu": USUAL_NAMES["nu"],
 }
 for _a in "xyz":
     NAMES[_a] = (_a, f"position{_a}", f"pos{_a}", f"{_a}pos", f"{_a}position", f"centroid{_a}")
@@ -87,6 +87,17 @@ def with_levels(frame: pd.DataFrame) -> pd.DataFrame:
 
 def column_for(frame: pd.DataFrame, role: str, hints: Hints) -> Any:
     return column(frame, role, NAMES[role], hints)
+
+
+def time_column(frame: pd.DataFrame, hints: Hints) -> Any:
+    """Return the column of times, or else that of frames, or None."""
+    return column_for(frame, "t", hints) or column_for(frame, "frame", hints)
+
+
+def own_nu(frame: pd.DataFrame, hints: Hints) -> Array | None:
+    """Return the distinct values in the column of ν, if there is one."""
+    name = column_for(frame, "nu", hints)
+    return None if name is None else np.unique(numbers(frame, name)).squeeze()
 
 
 def required(frame: pd.DataFrame, role: str, hints: Hints) -> str:

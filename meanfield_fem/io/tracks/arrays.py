@@ -1,6 +1,6 @@
 """Trajectories among a file's named arrays, with NaN for an individual that is lost."""
 
-from collections.abc import Mapping
+from functools import partial
 from itertools import permutations
 from typing import Any
 
@@ -8,48 +8,30 @@ import numpy as np
 
 from ...core import checks
 from ...core.errors import InputError, Unsettled
-from ...core.limits import require_memory
 from ...core.trajectories import FIELDS, Trajectories, edge_vectors, per_particle
 from ...core.types import Array
-from ..grids.arrays import USUAL_NAMES
-from ..hints import Hints, named, naming_option, plain
-from .sightings import stated_masses
-from .units import Clock, in_units
+from ..hints import Hints, naming_option
+from ..times import Clock
+from ..variables import Variables, contents, loaded, value_of, variable_for
+from .units import in_units, stated_masses
 
-NAMES = {
-    **USUAL_NAMES,
-    "positions": ("positions", "position", "pos", "trajectories", "traj", "tracks", "coords"),
-    "samples": ("samples", "clouds"),
-    "velocities": ("velocities", "velocity", "vel", "v"),
-    "forces": ("forces", "force", "f"),
-    "mass": ("masses", "mass"),
-    "species": ("species", "types", "type"),
-    "box": ("box", "cell"),
-}
 AXES = "rtnd"  # run, time, particle, dimension
 
 
-def holds_tracks(variables: Mapping[str, Any], hints: Hints) -> bool:
+def holds_tracks(variables: Variables, hints: Hints) -> bool:
     """Are there positions, and no density? A lone array counts if its last axis is short."""
     if "positions" in hints.names or "n" in (hints.order or "").lower():
         return True
     return variable_for("u", variables, hints) is None and bool(_coordinates(variables, hints))
 
 
-def from_arrays(variables: Mapping[str, Any], hints: Hints) -> Trajectories:
+def from_arrays(variables: Variables, hints: Hints) -> Trajectories:
     """Return the tracks in positions[run, time, particle, dim], or in an array for each axis."""
-    found = "Arrays named " + ", ".join(variables) + "."
-
-    def value(role: str) -> Any:
-        name = variable_for(role, variables, hints)
-        return None if name is None else np.asarray(variables[name]).squeeze()
+    found = contents(variables)
+    value = partial(value_of, variables=variables, hints=hints)
 
     def load(names: list[str]) -> Array:
-        size = sum(np.prod(np.shape(variables[name]), dtype=float) for name in names)
-        require_memory(16 * size, f"The array {names[0]}", "Split it by time or by run.")
-        arrays = [checks.real_array(name, np.ma.filled(variables[name], np.nan)) for name in names]
-        if len({array.shape for array in arrays}) > 1:
-            raise InputError(f"{' and '.join(names)} differ in shape. Save them alike.")
+        arrays = loaded(names, variables, 2, "Split it by time or by run.")
         return np.stack(arrays, -1) if len(names) > 1 or arrays[0].ndim == 2 else arrays[0]
 
     if not (names := _coordinates(variables, hints)):
@@ -65,7 +47,7 @@ def from_arrays(variables: Mapping[str, Any], hints: Hints) -> Trajectories:
         if field in fields and fields[field].shape != fields["positions"].shape:
             raise InputError(f"the {field} and the positions differ in shape. Save them alike.")
     times = value("t") if hints.times is None else np.asarray(hints.times)
-    times = times if np.ndim(times) == 1 else None  # a lone T is the final time
+    times = times if np.ndim(times) == 1 else None
     order = _order(fields["positions"], times, hints, found)
     for field, values in fields.items():
         values = values.transpose([order.index(axis) for axis in AXES if axis in order])
@@ -95,25 +77,7 @@ def from_arrays(variables: Mapping[str, Any], hints: Hints) -> Trajectories:
     )
 
 
-def variable_for(role: str, variables: Mapping[str, Any], hints: Hints) -> Any:
-    """Return the name of the array that plays `role`, or None."""
-    found = "Arrays named " + ", ".join(variables) + "."
-    if role in hints.names:
-        return named(hints.names[role], list(variables), role, found)
-    matches = [
-        name
-        for name in variables
-        if plain(name.replace("/", ".").rpartition(".")[2]) in NAMES.get(role, (role,))
-        and name not in hints.names.values()
-        and (role in ("nu", "mass", "box") or np.prod(np.shape(variables[name])) > 1)
-    ]
-    if len(matches) > 1 and role not in "uxyz":
-        rivals = " and ".join(matches)
-        raise Unsettled(f"{rivals} could each be {role}. Choose with {naming_option(role)}.", found)
-    return matches[0] if matches else None
-
-
-def _coordinates(variables: Mapping[str, Any], hints: Hints) -> list[str]:
+def _coordinates(variables: Variables, hints: Hints) -> list[str]:
     """Return the name of the positions, or those of their components."""
     if name := variable_for("positions", variables, hints):
         return [name]

@@ -12,17 +12,17 @@ from ...core.limits import require_memory
 from ...core.trajectories import FIELDS, Trajectories
 from ..files import parsing
 from ..hints import Hints
+from ..times import Clock
 from .atom_frames import Frame
 from .dumps import dump_frames
 from .sightings import Sightings
-from .units import Clock
 from .xyz import xyz_frames
 
 
 def read_atoms(path: Path, hints: Hints) -> Trajectories:
     """Read a dump or an XYZ file, which may be compressed."""
     with (
-        parsing(path, "a LAMMPS text dump or an XYZ file"),
+        parsing(path, "a LAMMPS dump or an XYZ file"),
         TextIOWrapper(open_with_compression(str(path), "rb"), "utf-8-sig") as file,
     ):
         dump = file.readline().startswith("ITEM:")

@@ -1,7 +1,7 @@
 """From rows that each place one individual at one time, to Trajectories."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,10 +10,11 @@ import pandas as pd
 
 from ...core.errors import InputError, Unsettled
 from ...core.limits import require_memory
-from ...core.trajectories import Trajectories, particle_masses
+from ...core.trajectories import Trajectories
 from ...core.types import Array
 from ..hints import Hints
-from .units import Clock, in_units
+from ..times import Clock
+from .units import in_units, stated_masses
 
 ROOMY = 2**22  # up to so many (track, frame) cells, every track is a particle of its own
 
@@ -109,31 +110,6 @@ class Sightings:
                 f"{self.times[row]:.12g}, which {earlier} "
                 "has too. Remove one, or name a column of runs with --name run=COLUMN."
             )
-
-
-def stated_masses(hints: Hints, names: Any, species: Any, masses: Array | None) -> Array | None:
-    """Return each individual's mass: the one stated for its name or species, else the file's."""
-    if hints.masses is None:
-        return masses
-    if not isinstance(hints.masses, Mapping):
-        return particle_masses(hints.masses, len(names))
-    stated = {str(key).casefold(): mass for key, mass in hints.masses.items()}
-    # Species come first, since LAMMPS numbers both its atoms and its types from 1.
-    for labels in [names] if species is None else [species, names]:
-        keys = [str(label).casefold() for label in labels]
-        if stated.keys() & keys:
-            break
-    else:
-        labels, masses = names if species is None else species, None
-    found = np.array([stated.get(key, np.nan) for key in keys], float)
-    if masses is not None:
-        found = np.where(np.isnan(found), masses, found)
-    if np.isnan(found).any():
-        raise InputError(
-            f"masses are given for {', '.join(map(str, hints.masses))}, but not for "
-            f"{labels[np.isnan(found).argmax()]}. Give one for every body, or for every species."
-        )
-    return found
 
 
 def _frames(times: Array, track: Any) -> tuple[Any, Array]:

@@ -18,13 +18,14 @@ from ..tables.columns import (
     required,
     row_labels,
     row_times,
+    time_column,
     with_frame_rate,
     with_levels,
 )
 from ..tables.parsing import contents, numbers, place, require_whole
+from ..times import Clock
 from .arrays import is_shuffled
 from .sightings import Sightings
-from .units import Clock
 
 
 def is_tracks(frame: pd.DataFrame, hints: Hints) -> bool:
@@ -46,7 +47,7 @@ def is_body(frame: pd.DataFrame, hints: Hints) -> bool:
     """Does the table hold one body's coordinates, with a row for each time?"""
     if not (has(frame, hints, "x") and has(frame, hints, "t", "frame")):
         return False
-    times = frame[column_for(frame, "t", hints) or column_for(frame, "frame", hints)]
+    times = frame[time_column(frame, hints)]
     return not has_density(frame, hints) and times.nunique() > len(times) / 2
 
 

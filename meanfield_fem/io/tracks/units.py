@@ -1,27 +1,17 @@
 """Putting the times, positions and velocities of tracks into one system of units."""
 
-from enum import Enum, auto
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from ...core.errors import InputError, Unsettled
-from ...core.trajectories import Trajectories, edge_vectors
+from ...core.trajectories import Trajectories, edge_vectors, particle_masses
 from ...core.types import Array
 from ..hints import Hints
+from ..times import Clock, timing
 
 DAY = 86400.0
-
-
-class Clock(Enum):
-    """What the times of a file count."""
-
-    TIME = auto()
-    FRAMES = auto()
-    STEPS = auto()
-    """A simulation's steps, whose length it does not state. Its velocities are per unit of time."""
-    DAYS = auto()
-    """Dates, which have no unit of their own. They become seconds if the velocities say so."""
 
 
 def in_units(
@@ -71,21 +61,33 @@ def in_units(
                 f"length in theirs, with --pixel (about {pixel / best:.4g}).",
                 str(Trajectories(x, times)),
             )
-    if (nu := facts.pop("nu", None)) is not None:
-        nu = nu * pixel**2 / stretch
-    facts |= fields | {"box": box, "nu": nu if hints.nu is None else hints.nu}
+    facts |= fields | {"box": box, "nu": hints.viscosity(facts.get("nu"), stretch)}
     return Trajectories(times=times * stretch, **facts)
 
 
-def timing(times: Array, clock: Clock, hints: Hints) -> tuple[Array, Clock, float, float]:
-    """Return the times, what they count, their usual step, and what makes that the interval."""
-    if hints.times is not None:
-        if np.shape(hints.times) != times.shape:
-            raise InputError(f"has {times.size:,} frames. Give one time for each.")
-        times, clock = np.asarray(hints.times, float), Clock.TIME
-    step = float(np.median(np.diff(times))) if times.size > 1 else 1.0
-    usual = 1.0 if clock is Clock.FRAMES else step
-    return times, clock, usual, hints.interval / usual if hints.interval else 1.0
+def stated_masses(hints: Hints, names: Any, species: Any, masses: Array | None) -> Array | None:
+    """Return each individual's mass: the one stated for its name or species, else the file's."""
+    if hints.masses is None:
+        return masses
+    if not isinstance(hints.masses, Mapping):
+        return particle_masses(hints.masses, len(names))
+    stated = {str(key).casefold(): mass for key, mass in hints.masses.items()}
+    # Species come first, since LAMMPS numbers both its atoms and its types from 1.
+    for labels in [names] if species is None else [species, names]:
+        keys = [str(label).casefold() for label in labels]
+        if stated.keys() & keys:
+            break
+    else:
+        labels, masses = names if species is None else species, None
+    found = np.array([stated.get(key, np.nan) for key in keys], float)
+    if masses is not None:
+        found = np.where(np.isnan(found), masses, found)
+    if np.isnan(found).any():
+        raise InputError(
+            f"masses are given for {', '.join(map(str, hints.masses))}, but not for "
+            f"{labels[np.isnan(found).argmax()]}. Give one for every body, or for every species."
+        )
+    return found
 
 
 def _flat(fields: dict[str, Array], box: Array | None) -> bool:

@@ -18,7 +18,7 @@ from .grids.units import calibrated
 from .hints import USUAL_NAMES, Hints, usual
 from .lazy import LazyArray
 from .tracks import arrays as tracks
-from .variables import Variables, contents, mapped
+from .variables import Variables, contents, mapped, stated_in, with_own_step
 
 _LAZY = "Save it as .npy, HDF5 or with MATLAB's -v7.3, which are read by slices."
 
@@ -159,14 +159,14 @@ def _foreign(path: Path, hints: Hints, column_major: bool = False) -> Any:
     with ExitStack() as stack:
         file = stack.enter_context(h5py.File(path, locking=False))
         file.visititems(visit)
-        data = _data(_viscosity(file.attrs) | variables, hints)
+        data = _data(stated_in(file.attrs) | variables, hints)
         stack.pop_all()  # the file closes with the last reference to its arrays
     return data
 
 
 def _labelled(dataset: Any, hints: Hints, path: Any) -> Any:
     """Return the data in an xarray Dataset, where axes have names."""
-    variables = _viscosity(dataset.attrs)
+    variables = stated_in(dataset.attrs)
     for name, variable in dataset.variables.items():
         if variable.dtype.kind in "mM":
             origin = variable.values.flat[0] if variable.dtype.kind == "M" else 0
@@ -175,7 +175,7 @@ def _labelled(dataset: Any, hints: Hints, path: Any) -> Any:
     if (points := _points(variables, hints)) is not None:
         return points
     name, found = density_name(variables, hints), contents(variables)
-    variables = _viscosity(dataset[name].attrs) | variables
+    variables = stated_in(dataset[name].attrs) | variables
     dims = [str(dim) for dim, size in dataset[name].sizes.items() if size != 1]
     time = hints.names.get("t") or usual(dims, (*USUAL_NAMES["t"], "frame"), "t", found)
     if hints.order or time not in dims or not 2 <= len(dims) <= 4:
@@ -191,11 +191,9 @@ def _labelled(dataset: Any, hints: Hints, path: Any) -> Any:
         stated = dim in along and hints.names.get(role, dim) == dim
         axes.append(find(role, along, Hints({role: dim}) if stated else hints))
     u = variables[name].squeeze().transpose([dims.index(dim) for dim in (time, *space)])
+    if axes[0] is None:
+        hints = with_own_step(variables, u.shape[0], hints)
     return calibrated(u, axes[1:], axes[0], hints, found, find("nu", variables, hints))
-
-
-def _viscosity(attributes: Mapping[Any, Any]) -> dict[str, Any]:
-    return {key: attributes[key] for key in attributes if str(key).lower() in USUAL_NAMES["nu"]}
 
 
 def _fields(struct: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

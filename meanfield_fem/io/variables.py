@@ -1,17 +1,21 @@
 """A file's named arrays: which plays each role, whatever kind of data they make up."""
 
+import re
 from collections.abc import Mapping
+from dataclasses import replace
+from itertools import product
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ..core import checks
-from ..core.errors import InputError
+from ..core.errors import InputError, Unsettled
 from ..core.limits import require_memory
 from ..core.types import Array
 from .files import parsing
-from .hints import USUAL_NAMES, Hints, named, plain, rivals
+from .hints import USUAL_NAMES, Hints, named, naming_option, plain, rivals
 
 type Variables = Mapping[str, Any]
 
@@ -25,6 +29,12 @@ NAMES = {
     "species": ("species", "types", "type"),
     "box": ("box", "cell"),
 }
+_STEP = re.compile(r"dt(save|out|output)?|(save|output)dt|deltat|(frame)?interval")
+# What a simulation also states, by which its step may differ from that between snapshots.
+_END = re.compile(r"t|time|t(end|final|max)|(end|final|total)time")
+_COUNT = re.compile(r"(n|num)?steps|nt")
+_NUMBERS = re.compile(r"(time)?steps?|frames?|iterations?")
+_STRIDE = re.compile(r".*(every|stride|substeps)|skip|thin|(save|dump|output)(freq.*|interval)")
 
 
 def contents(variables: Variables) -> str:
@@ -81,6 +91,60 @@ def loaded(names: list[str], variables: Variables, copies: int, remedy: str) -> 
     if len({array.shape for array in arrays}) > 1:
         raise InputError(f"{' and '.join(names)} differ in shape. Save them alike.")
     return arrays
+
+
+def with_own_step(variables: Variables, count: int, hints: Hints) -> Hints:
+    """Return the hints, with the times of `count` snapshots if the file states their step, dt.
+
+    Such a file has a unit of time, so an `interval` replaces dt and leaves its ν as it is.
+    """
+    steps = [name for name in variables if _STEP.fullmatch(stem(name))]
+    if hints.times is not None or not steps:
+        return hints
+    step = hints.interval or _step(steps, variables, count)
+    return replace(hints, times=step * np.arange(count), interval=None)
+
+
+def _step(names: list[str], variables: Variables, count: int) -> float:
+    """Return the one value of `names`, unless the file suggests that it is a solver's step."""
+    remedy = f"Give that with --interval, or name the times with {naming_option('t')}."
+    values = np.unique(np.concatenate([checks.finite(n, variables[n]).ravel() for n in names]))
+    if values.size != 1:
+        message = f"{' and '.join(names)} must be one number, the time between snapshots. {remedy}"
+        raise Unsettled(message, contents(variables))
+    step, lengths = checks.number(names[0], values[0], positive=True), np.array([count - 1, count])
+    agreeing: dict[Any, Any] = {
+        _END: step * lengths,
+        _COUNT: lengths,
+        _STRIDE: [1, step],
+        _NUMBERS: [1],
+    }
+    for (pattern, due), name in product(agreeing.items(), variables):
+        size = count if pattern is _NUMBERS else 1
+        if pattern.fullmatch(stem(name)) and np.prod(np.shape(variables[name])) == size:
+            stated = np.ravel(variables[name])
+            if stated.dtype.kind in "iuf":
+                stated = np.diff(stated) if size > 1 else stated
+                if not np.isclose(stated[:, None], due, atol=0).any(axis=1).all():
+                    raise Unsettled(
+                        f"by its {name} and its {count} snapshots, {names[0]} = {step:g} may not "
+                        f"be the time between them. {remedy}",
+                        contents(variables),
+                    )
+    return step
+
+
+def stated_in(attributes: Mapping[Any, Any]) -> dict[str, Any]:
+    """Return those of a file's attributes that tell of ν or of the step in time."""
+    return {
+        key: attributes[key]
+        for key in attributes
+        if str(key).lower() in USUAL_NAMES["nu"]
+        or (
+            any(pattern.fullmatch(stem(str(key))) for pattern in (_STEP, _END, _COUNT, _STRIDE))
+            and isinstance(attributes[key], Real)
+        )
+    }
 
 
 def mapped(path: Path) -> Any:

@@ -1,7 +1,6 @@
 """Samples among a file's named arrays: points[time, sample, dim], or points[row, dim]."""
 
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -12,7 +11,7 @@ from ...core.types import Array
 from ..hints import Hints, naming_option
 from ..times import Clock
 from ..tracks.arrays import is_shuffled
-from ..variables import Variables, contents, loaded, value_of, variable_for
+from ..variables import Variables, contents, loaded, value_of, variable_for, with_own_step
 from .units import MIXED, from_clouds, from_rows, oriented
 
 
@@ -48,10 +47,15 @@ def from_arrays(variables: Variables, hints: Hints) -> Samples | list[Samples]:
         if (values := value(role)) is not None and np.unique(values).size > 1:
             raise InputError(message)
     times, nu = value("t"), value("nu")
-    clock = Clock.FRAMES if times is None else Clock.TIME
+
+    def samples(clouds: list[Array]) -> Samples:
+        if times is not None:
+            return from_clouds(clouds, checks.increasing("t", times), Clock.TIME, hints, nu)
+        stepped = with_own_step(variables, len(clouds), hints)
+        return from_clouds(clouds, np.arange(len(clouds), dtype=float), Clock.FRAMES, stepped, nu)
+
     if getattr(cells := variables[names[0]], "dtype", None) == np.dtype(object):  # MATLAB's
-        clouds = oriented({f"{names[0]}[{k}]": cell for k, cell in enumerate(cells)}, hints)
-        return from_clouds(clouds, _times(times, len(clouds)), clock, hints, nu)
+        return samples(oriented({f"{names[0]}[{k}]": cell for k, cell in enumerate(cells)}, hints))
     arrays = loaded(names, variables, 4, "Keep fewer samples.")
     x = np.stack([array.squeeze() for array in arrays], -1) if len(names) > 1 else arrays[0]
     if times is not None and times.ndim == 1 and np.unique(times).size < times.size:
@@ -64,10 +68,9 @@ def from_arrays(variables: Variables, hints: Hints) -> Samples | list[Samples]:
     stated = times if hints.times is None else hints.times
     order = _order(x.shape, None if stated is None else np.size(stated), hints, found)
     x = x.transpose([order.index(axis) for axis in "rtnd" if axis in order])
-    times = _times(times, x.shape[-3])
     if _is_padded(x):
         raise InputError("some clouds end in rows of zeros, as if padded. Pad them with NaN.")
-    runs = [from_clouds(list(run), times, clock, hints, nu) for run in x.reshape(-1, *x.shape[-3:])]
+    runs = [samples(list(run)) for run in x.reshape(-1, *x.shape[-3:])]
     return runs if len(runs) > 1 else runs[0]
 
 
@@ -77,10 +80,6 @@ def _is_padded(x: Array) -> bool:
     counts = zero.sum(axis=-1)[~zero[..., 0]]
     trailing = (zero[..., 1:] >= zero[..., :-1]).all()
     return bool(trailing and counts.size and np.ptp(counts) > 1)
-
-
-def _times(stated: Any, count: int) -> Array:
-    return np.arange(count, dtype=float) if stated is None else checks.increasing("t", stated)
 
 
 def _coordinates(variables: Variables, hints: Hints) -> list[str]:

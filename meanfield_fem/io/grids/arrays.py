@@ -12,7 +12,7 @@ from ...core.grid import GridDensity
 from ...core.types import Array
 from ..hints import Hints, named, naming_option, rivals
 from ..lazy import LazyArray
-from ..variables import Variables, candidates, contents, likely
+from ..variables import Variables, candidates, contents, likely, with_own_step
 from .units import calibrated
 
 
@@ -32,6 +32,8 @@ def grid_density(variables: Variables, hints: Hints) -> GridDensity:
     order = _order(u.shape, axes, hints.order, found)
     times, *grid = axes.values()
     u = u.transpose([order.index(role) for role in axes])
+    if times is None:
+        hints = with_own_step(variables, u.shape[0], hints)
     return calibrated(u, grid, times, hints, found, find("nu", variables, hints))
 
 

@@ -12,7 +12,7 @@ from ...core.trajectories import FIELDS, Trajectories, edge_vectors, per_particl
 from ...core.types import Array
 from ..hints import Hints, naming_option
 from ..times import Clock
-from ..variables import Variables, contents, loaded, value_of, variable_for
+from ..variables import Variables, contents, loaded, value_of, variable_for, with_own_step
 from .units import in_units, stated_masses
 
 AXES = "rtnd"  # run, time, particle, dimension
@@ -65,6 +65,8 @@ def from_arrays(variables: Variables, hints: Hints) -> Trajectories:
     masses = per_particle(
         "masses", np.full(count, masses) if np.size(masses) == 1 and masses else masses, count
     )
+    if times is None and fields.keys() != {"positions", "forces"}:  # forces need no clock
+        hints = with_own_step(variables, frames, hints)
     return in_units(
         fields,
         np.arange(frames, dtype=float) if times is None else checks.increasing("times", times),

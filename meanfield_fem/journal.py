@@ -20,7 +20,10 @@ STOPPED = 75  # EX_TEMPFAIL of sysexits.h: try again
 type Inputs = Mapping[str, Any]
 """What a result depends on, by name, as `fingerprint` takes it."""
 type Work = Callable[[], tuple[Any, Iterable[Any]]]
-"""Returns the state, and the entries that are new since it was last called. Rank 0's are saved."""
+"""Returns the state, and the entries that are new since it was last called.
+
+Rank 0's records are saved, and every rank's `Part`s in them. Those come back as arrays to slice.
+"""
 
 
 class Stopped(SystemExit):
@@ -33,7 +36,7 @@ class Stopped(SystemExit):
 class Pages(Protocol):
     """The saved work of one computation. Calls are collective."""
 
-    state: Any
+    def state(self) -> Any: ...
 
     def entries(self) -> Iterator[Any]: ...
 
@@ -58,8 +61,10 @@ class Journal:
         self._pages, self._every, self._comm = pages, every, comm
         self._last, self._signalled = time.monotonic(), False
         self._work: Work | None = None
-        self.state = pages.state if pages else None
-        """The state to resume from, or None."""
+
+    def state(self) -> Any:
+        """Return the state to resume from, or None."""
+        return self._pages.state() if self._pages else None
 
     def entries(self) -> Iterator[Any]:
         """Yield the saved entries, oldest first."""

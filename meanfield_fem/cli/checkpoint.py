@@ -28,7 +28,7 @@ class JobCheckpoint(Checkpoint):
 
     def open(self, inputs: Inputs, comm: Comm) -> Saved:
         saved = super().open(inputs, comm)
-        if saved.state is not None and comm.rank == 0 and not self.quiet:
+        if saved.resumed and comm.rank == 0 and not self.quiet:
             print(f"Resuming from {self.path}", file=sys.stderr, flush=True)
         return saved
 

@@ -42,7 +42,8 @@ def run(arguments: Namespace, comm: Comm) -> None:
             solver = ForwardSolver(
                 mesh, case.kernel.function(), case.nu, periodic=case.mesh.periodic, **options
             )
-            density = solver.solve(initial, case.time.values(), progress, checkpoint=checkpoint)
+            times, scratch = case.time.values(), on_root(comm, folder.nearest)
+            density = solver.solve(initial, times, progress, checkpoint=checkpoint, scratch=scratch)
     except SolverError as error:
         if error.partial is None:
             raise

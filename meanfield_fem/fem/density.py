@@ -1,6 +1,7 @@
 """Snapshots of a density on a finite-element mesh."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import dolfinx
 import numpy as np
@@ -15,13 +16,15 @@ from ..parallel import together, total
 from .domain import Domain, Periodic
 from .interaction import Interaction
 from .quadrature import Quadrature
+from .snapshots import Snapshots, batches
 
 
 class MeshDensity:
     """u[time, dof] in a scalar Lagrange space, with each rank's own dofs and its ghosts.
 
     `kernel`, `reach` and `potential` are those of the solver that made it, if one did. Building
-    one, and every method but `function`, is collective.
+    one, and every method but `function`, is collective. `u` may be on disk, and is then read
+    when it is sliced.
     """
 
     def __init__(
@@ -47,7 +50,7 @@ class MeshDensity:
         with together(self.mesh.comm):
             self.times = increasing("times", times)
             self.nu = None if nu is None else number("nu", nu)
-            self.u = finite("u", u)
+            self.u: Any = u if isinstance(u, Snapshots) else finite("u", u)
             dofs = space.dofmap.index_map
             shape = (self.times.size, dofs.size_local + dofs.num_ghosts)
             if self.u.shape != shape:
@@ -63,7 +66,7 @@ class MeshDensity:
         value on its boundary, and those further out the value `outside`.
         """
         matrix, comm = self.evaluation(points), self.mesh.comm
-        values = total(np.array([matrix @ u for u in self.u]), comm)
+        values = total(np.array([matrix @ u for some in self.chunks() for u in some]), comm)
         values[:, total(np.diff(matrix.indptr), comm) == 0] = outside
         return values
 
@@ -86,13 +89,32 @@ class MeshDensity:
         function.x.array[:] = self.u[k]
         return function
 
+    def chunks(self, width: int = 0) -> Iterator[Array]:
+        """Yield u a few snapshots at a time, the same ones on every rank.
+
+        They are fewer if each is to become `width` values on this rank.
+        """
+        comm = self.mesh.comm
+        for rows in batches(
+            range(self.times.size), max(comm.allgather(max(width, self.u.shape[1])))
+        ):
+            with together(comm):
+                some = self.u[rows]
+            yield some
+
+    def extremes(self) -> tuple[float, float]:
+        """Return the least and the largest value at any dof and time."""
+        mine = [(u.min(initial=np.inf), u.max(initial=-np.inf)) for u in self.chunks()]
+        lows, highs = np.concatenate(self.mesh.comm.allgather(mine)).T
+        return lows.min(), highs.max()
+
     def mass(self) -> Array:
         """Return ∫ u dx, as [time]."""
         element = self.space.element.basix_element
         rule = Quadrature(self.domain, element, element.degree + self.domain.volume_degree)
         shares = rule.test_values(np.ones((1, rule.weights.size)))
         weights = np.bincount(self.dofmap.ravel(), shares.ravel(), self.u.shape[1])
-        return total(self.u @ weights, self.mesh.comm)
+        return total(np.concatenate([u @ weights for u in self.chunks()]), self.mesh.comm)
 
     def free_energy(
         self,
@@ -119,7 +141,8 @@ class MeshDensity:
         energies = [
             (nu * special.xlogy(u.clip(0), u.clip(0)) + u * interaction.potentials(u) / 2) @ weights
             + u @ external
-            for u in self._values(interaction.quadrature)
+            for some in self.chunks(weights.size)
+            for u in [interaction.quadrature.values(some[:, self.dofmap])]
         ]
         gauge = interaction.far_potential() * self.mass() ** 2 / 2
         return total(np.concatenate(energies), self.mesh.comm) + gauge
@@ -132,12 +155,6 @@ class MeshDensity:
             f"{self.times[-1]:g}, degree {self.space.element.basix_element.degree} on {cells} "
             f"{self.mesh.topology.cell_name()} cells in {box})"
         )
-
-    def _values(self, rule: Quadrature) -> Iterator[Array]:
-        """Yield u[j, point] for a few times at once, in the same chunks on every rank."""
-        chunk = max(1, 2**20 // total(rule.weights.size, self.mesh.comm))
-        for start in range(0, self.times.size, chunk):
-            yield rule.values(self.u[start : start + chunk, self.dofmap])
 
 
 def is_scalar_lagrange(space: object) -> bool:

@@ -1,6 +1,5 @@
-"""Sharing out a mesh, and values on it, over the ranks, and gathering them again."""
+"""Sharing out a mesh over the ranks, and the numbers that tie their parts together."""
 
-from collections.abc import Callable
 from typing import Any
 
 import dolfinx
@@ -9,7 +8,7 @@ import ufl
 from numpy.typing import NDArray
 
 from ..core.types import Array
-from ..parallel import Comm, share, total
+from ..parallel import Comm, total
 
 # ParMETIS crashes on graphs with hardly any edges.
 _FEWEST_CELLS_PER_RANK = 16
@@ -32,28 +31,15 @@ def distribute(comm: Comm, cells: NDArray[np.int64], x: Array, element: Any) -> 
     return dolfinx.mesh.create_mesh(comm, cells, ufl.Mesh(element), x, in_order if tiny else None)
 
 
-def gather(values: NDArray[Any], comm: Comm, axis: int = 0) -> Any:
-    """Return the ranks' values joined along `axis` on rank 0, and None elsewhere. Collective."""
-    if comm.size == 1:
-        return values
-    parts = comm.gather(values)
-    return None if parts is None else np.concatenate(parts, axis)
+def origins(mesh: dolfinx.mesh.Mesh) -> Any:
+    """Return the places that this rank's cells had in the mesh's input."""
+    owned = mesh.topology.index_map(mesh.topology.dim)
+    try:
+        return mesh.topology.original_cell_index[: owned.size_local]
+    except RuntimeError:  # a submesh has no input
+        return np.arange(*owned.local_range)
 
 
-def gather_cells(mesh: dolfinx.mesh.Mesh, nodes: NDArray[np.int32], index_map: Any) -> Any:
-    """Return nodes[cell, node] of all cells, numbered globally, on rank 0. Collective."""
-    owned = nodes[: mesh.topology.index_map(mesh.topology.dim).size_local]
-    return gather(index_map.local_to_global(owned.ravel()).reshape(owned.shape), mesh.comm)
-
-
-def fetcher(wanted: NDArray[np.int64], count: int, comm: Comm) -> Callable[[Any], Any]:
-    """Return a map from each rank's `share` of an array of `count` rows to its `wanted` rows.
-
-    Both this call and the map are collective.
-    """
-    mine = share(count, comm)
-    order = np.argsort(wanted)
-    cuts = np.searchsorted(wanted[order], comm.allgather(mine.start)[1:])
-    asked = [rows - mine.start for rows in comm.alltoall(np.split(wanted[order], cuts))]
-    back = np.argsort(order)
-    return lambda part: np.concatenate(comm.alltoall([part[rows] for rows in asked]))[back]
+def numbered(nodes: NDArray[np.int32], index_map: Any) -> NDArray[np.int64]:
+    """Return the global numbers of local nodes or dofs."""
+    return index_map.local_to_global(nodes.ravel()).reshape(nodes.shape)

@@ -4,18 +4,22 @@ Values are matched through the cells' places in the mesh's input, as in `storage
 """
 
 from collections import deque
-from collections.abc import Iterator
+from functools import cached_property
+from os import PathLike
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..core.fingerprint import digest
+from ..core.limits import require_memory
 from ..core.types import Array
 from ..journal import Journal
-from ..parallel import total
+from ..parallel import together, total
+from ..parts import Sorting
 from .galerkin import Galerkin
-from .partition import gather, gather_cells
-from .storage import batches, origins
+from .partition import numbered, origins
+from .snapshots import Snapshots, Spool, batches
+from .storage import cell_reader, chosen_columns, owned_columns
 from .viscosity import Dissipation
 
 
@@ -32,35 +36,50 @@ class Memory(NamedTuple):
 
 
 class Run:
-    """Snapshots u[time, local dof], of which `done` are filled in. Calls are collective."""
+    """`count` snapshots, of which `done` are made. Calls are collective.
 
-    def __init__(self, galerkin: Galerkin, snapshots: int) -> None:
+    They are kept in memory, or in the folder `scratch`.
+    """
+
+    def __init__(self, galerkin: Galerkin, count: int, scratch: str | PathLike[str] | None) -> None:
         self._galerkin, self._mesh = galerkin, galerkin.domain.mesh
         self._dofs = dofs = galerkin.space.dofmap.index_map
-        self.u = np.empty((snapshots, dofs.size_local + dofs.num_ghosts))
+        width, size = dofs.size_local + dofs.num_ghosts, 8.0 * count * dofs.size_global
+        with together(self._mesh.comm):
+            if scratch is None:
+                require_memory(
+                    size / self._mesh.comm.size,
+                    f"Keeping {count:,} snapshots of {dofs.size_global:,} values",
+                    "Ask for fewer times, use more ranks, or keep them on disk with scratch=.",
+                )
+            self._u = np.empty((count, width)) if scratch is None else Spool(scratch, width, size)
         self.done = self._saved = 0
         self.recent: deque[tuple[float, Array]] = deque(maxlen=4)
         """The times and states [unknown] of the latest steps."""
         self.memory: Memory | None = None
 
-    def work(self) -> tuple[Any, Iterator[Any]]:
-        """Return the state, and the snapshots that are not yet saved, as records on rank 0."""
+    @property
+    def u(self) -> Array | Snapshots:
+        """The snapshots so far, as [time, local dof]."""
+        return self._u[0 : self.done]
+
+    def add(self, u: Array) -> None:
+        """Keep the next snapshots u[time, local dof]."""
+        with together(self._mesh.comm):
+            self._u[self.done : self.done + len(u)] = u
+        self.done += len(u)
+
+    def work(self) -> tuple[Any, list[Any]]:
+        """Return the state, and the snapshots that are not yet saved, as records."""
         assert self.memory
         *scalars, forces, extra = self.memory
         times, states = zip(*self.recent, strict=True)
-        galerkin, dofmap = self._galerkin, self._galerkin.space.dofmap
-        comm, origin = self._mesh.comm, gather(origins(self._mesh), self._mesh.comm)
+        galerkin, by_cell = self._galerkin, self._by_cell
+        cells = galerkin.space.dofmap.list[: galerkin.domain.cells]
+        dofs = by_cell(numbered(cells, self._dofs))
 
-        def in_order(gathered: Any) -> Any:
-            return gathered[np.argsort(origin)] if comm.rank == 0 else None
-
-        def by_cell(values: Array) -> Any:
-            return in_order(gather(values, comm))
-
-        dofs = in_order(gather_cells(self._mesh, dofmap.list, self._dofs))
-
-        def packed(u: Array) -> dict[str, Any]:
-            return {"dofs": dofs, "u": gather(u[:, : self._dofs.size_local], comm, axis=1)}
+        def packed(u: Array | Snapshots) -> dict[str, Any]:
+            return {"dofs": dofs, "u": owned_columns(u, self._dofs)}
 
         forces = forces.reshape(len(forces), *galerkin.quadrature.cell_weights.shape)
         state = {
@@ -70,29 +89,37 @@ class Run:
             "forces": by_cell(forces.transpose(1, 0, 2)),
             "extra": extra and [by_cell(extra.viscosity), by_cell(extra.damping), extra.front],
         }
-        new, self._saved = self.u[self._saved : self.done], self.done
-        return state, (packed(new[rows]) for rows in batches(len(new), self._dofs.size_global))
+        new, self._saved = self._u[self._saved : self.done], self.done
+        return state, [packed(new)] if len(new) else []
 
     def restore(self, journal: Journal) -> None:
         """Take up the journal's work, if it has any."""
-        if (state := journal.state) is None:
+        if (state := journal.state()) is None:
             return
-        unknowns, mine = self._galerkin.unknowns, origins(self._mesh)
+        unknowns, comm, mine = self._galerkin.unknowns, self._mesh.comm, cell_reader(self._mesh)
 
-        def unpacked(record: dict[str, Any]) -> Array:
-            # The cells at a node agree, so their maximum is the stored value to the last bit.
-            return unknowns.largest(record["u"][:, record["dofs"][mine]])
+        def columns(record: dict[str, Any]) -> Array:
+            """Return a stored dof [unknown, 1] for each unknown. Periodic images are equal."""
+            return unknowns.largest(mine(record["dofs"])[None])
 
         for entry in journal.entries():
-            self._saved += len(entry["u"])
-            self.u[self.done : self._saved] = unknowns.dofs(unpacked(entry))
-            self.done = self._saved
-        self.recent.extend(zip(state["times"], unpacked(state["states"]).T.copy(), strict=True))
-        forces = state["forces"][mine].transpose(1, 0, 2)
+            u = chosen_columns(entry["u"], unknowns.dofs(columns(entry))[0].astype(np.int64))
+            with together(comm):
+                for rows in batches(range(len(u)), u.shape[1]):
+                    self._u[self.done + rows.start : self.done + rows.stop] = u[rows]
+            self.done = self._saved = self.done + len(u)
+        u = chosen_columns(state["states"]["u"], columns(state["states"])[:, 0].astype(np.int64))
+        with together(comm):
+            self.recent.extend(zip(state["times"], u[:], strict=True))
+        forces = mine(state["forces"]).transpose(1, 0, 2)
         forces = forces.reshape(len(forces), self._galerkin.quadrature.weights.size)
         if extra := state["extra"]:
-            extra = Dissipation(extra[0][mine], extra[1][mine], extra[2])
+            extra = Dissipation(mine(extra[0]), mine(extra[1]), extra[2])
         self.memory = Memory._make([*state["scalars"], forces, extra])
+
+    @cached_property
+    def _by_cell(self) -> Sorting:
+        return Sorting(origins(self._mesh), self._mesh.comm)
 
 
 def cell_digest(galerkin: Galerkin, values: Array) -> Array:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from math import comb
+from os import PathLike
 from typing import Any
 
 import dolfinx
@@ -88,26 +89,24 @@ class ForwardSolver:
         progress: Progress = silent,
         *,
         checkpoint: Store | None = None,
+        scratch: str | PathLike[str] | None = None,
     ) -> MeshDensity:
         """Return the density at `times`, given `initial(x)`, with x[3, n], at the first of them.
 
         A blow-up or a failed step raises SolverError, whose `partial` has the snapshots until then.
         With a `Checkpoint`, the same call takes up a solve that was killed, on any number of ranks.
+        With a folder for `scratch`, the snapshots are kept on its disk rather than in memory.
         """
         with together(self.mesh.comm):
             times = increasing("times", times)
-        dofs = self.space.dofmap.index_map
-        require_memory(
-            8.0 * times.size * dofs.size_global / self.mesh.comm.size,
-            f"Keeping {times.size:,} snapshots of {dofs.size_global:,} values",
-            "Ask for fewer times, or use more ranks.",
-        )
+            if not isinstance(scratch, str | PathLike | None):
+                raise InputError(f"scratch is {scratch!r}. Pass the path of a folder.")
+        run = Run(self.galerkin, times.size, scratch)
         with one_blas_thread():
             first = self._positivity.fit(*sample(initial, self.galerkin))
-            run = Run(self.galerkin, times.size)
             with keeping(checkpoint, lambda: self._inputs(first, times), self.mesh.comm) as journal:
                 self._run(run, first, times, progress, journal)
-        return self._density(run.u, times)
+        return self._density(run, times)
 
     def _run(
         self, run: Run, first: Array, times: Array, progress: Progress, journal: Journal
@@ -122,8 +121,7 @@ class ForwardSolver:
             if stop > run.done:
                 known, states = map(np.array, zip(*run.recent, strict=True))
                 for weights in lagrange(known[None], elapsed[run.done : stop]):
-                    run.u[run.done] = self._snapshot(weights @ states)
-                    run.done += 1
+                    run.add(self._snapshot(weights @ states))
 
         try:
             for reached, state in self._steps(first, elapsed[-1], run):
@@ -137,7 +135,7 @@ class ForwardSolver:
             record(reached := run.recent[-1][0])
             raise SolverError(
                 f"The solver stopped at t = {times[0] + reached:.6g}: {error}.",
-                self._density(run.u[: run.done].copy(), times[: run.done]),
+                self._density(run, times),
             ) from None
         record(np.inf)
 
@@ -221,18 +219,18 @@ class ForwardSolver:
         return lifted, 0.0 if lifted is u else largest(np.abs(lifted - u), self.mesh.comm)
 
     def _snapshot(self, u: Array) -> Array:
-        """Return the local dofs of a state, with its last dips lifted."""
+        """Return the local dofs [1, dof] of a state, with its last dips lifted."""
         if self.positive:
             depth = min(max(self.rtol, 1e-8), RIPPLE) / 2
             u = self._positivity.lift(u, depth * largest(u, self.mesh.comm))
-        return self.galerkin.unknowns.dofs(u[:, None])[0]
+        return self.galerkin.unknowns.dofs(u[:, None])
 
-    def _density(self, u: Array, times: Array) -> MeshDensity:
+    def _density(self, run: Run, times: Array) -> MeshDensity:
         periodic = self.galerkin.domain.periodic
         return MeshDensity(
             self.space,
-            u,
-            times,
+            run.u,
+            times[: run.done],
             self.nu,
             periodic,
             kernel=self.kernel,

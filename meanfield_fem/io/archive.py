@@ -1,12 +1,14 @@
 """The package's one HDF5 container: versioned, checksummed, and written atomically.
 
 The root's attributes `format`, `version` and `kind` say what a file holds. Most kinds are a
-record: nested dicts and lists of arrays, numbers, bools, strings and None.
+record: nested dicts and lists of arrays, numbers, bools, strings and None. An array that the ranks
+share is given as each one's `Part`, and comes back as a `StoredArray`.
 """
 
-from collections.abc import Collection, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
-from io import BytesIO
+from collections.abc import Callable, Collection, Mapping
+from contextlib import ExitStack
+from math import prod
+from pathlib import Path
 from typing import Any
 from urllib.parse import quote, unquote
 
@@ -14,8 +16,11 @@ import h5py
 import numpy as np
 
 from ..core.errors import InputError
-from ..parallel import Comm, on_root, together, world
-from .files import PathLike, parsing, replacing, storing
+from ..parallel import Comm, on_root, share, together, world
+from ..parts import Part
+from .files import PathLike, parsing
+from .hdf5 import write_hdf5
+from .stored import StoredArray
 
 FORMAT = "meanfield-fem"
 VERSION = 1
@@ -23,42 +28,55 @@ DESCRIPTION = f"a {FORMAT} HDF5 file"
 _LAYOUT = "v110"  # that of HDF5 1.10 checksums all of its own structure
 
 
+def write_archive(
+    path: PathLike,
+    kind: str,
+    comm: Comm,
+    records: Mapping[str, Any],
+    fill: Callable[[h5py.File], None] | None = None,
+) -> None:
+    """Store `records`, and what `fill` adds on rank 0, at `path`, atomically. Collective."""
+
+    def lay_out(file: h5py.File) -> None:
+        file.attrs.update(format=FORMAT, version=VERSION, kind=kind)
+        for name, record in records.items():
+            store(file, name, record)
+        if fill:
+            fill(file)
+
+    write_hdf5(path, lay_out, _parts("", records), comm, _LAYOUT)
+
+
 def write_record(path: PathLike, kind: str, record: Any, comm: Comm | None = None) -> None:
     """Store rank 0's `record`, replacing any file at `path` atomically. Collective."""
-
-    def write() -> None:
-        # HDF5 cannot close a file on a full disk, so the file is made in memory.
-        with h5py.File(image := BytesIO(), "w", libver=_LAYOUT) as file:
-            file.attrs.update(format=FORMAT, version=VERSION, kind=kind)
-            store(file, "record", record)
-        with replacing(path) as draft:
-            draft.write_bytes(image.getbuffer())
-
-    on_root(world(comm), write)
+    write_archive(path, kind, world(comm), {"record": record})
 
 
 def read_record(path: PathLike, kind: str, comm: Comm | None = None) -> Any:
-    """Return the record in a file of that `kind`, with lists for tuples. Collective."""
+    """Return the record in a file of that `kind`, with lists for tuples. Collective.
+
+    Rank 0 reads it, so one with shared arrays is for each rank to read by itself.
+    """
 
     def read() -> Any:
-        with open_archive(path, [kind]) as file, parsing(path, DESCRIPTION):
-            return restore(file["record"])
+        with parsing(path, DESCRIPTION):  # the file closes with the last reference to its arrays
+            return restore(open_archive(path, [kind])["record"])
 
     return on_root(world(comm), read)
 
 
-@contextmanager
-def creating(path: PathLike, kind: str, comm: Comm) -> Iterator[h5py.File | None]:
-    """Yield a new archive on rank 0, and None elsewhere, to a block that fails collectively.
+def verify(path: PathLike, kind: str, comm: Comm) -> None:
+    """Refuse a damaged file. Each rank checks its share of every array. Collective."""
 
-    It appears at `path` once the block has succeeded. Collective.
-    """
-    with ExitStack() as stack:
-        with together(comm):
-            file = stack.enter_context(_new_file(path, kind)) if comm.rank == 0 else None
-        with storing(path):
-            yield file
-        on_root(comm, stack.close)
+    def check(_: str, node: Any) -> None:
+        if isinstance(node, h5py.Dataset) and node.chunks:
+            counts = [-(-n // step) for n, step in zip(node.shape, node.chunks, strict=True)]
+            for k in share(prod(counts), comm):
+                # One number costs its whole chunk's checksum.
+                node[tuple(np.multiply(np.unravel_index(k, counts), node.chunks))]
+
+    with together(comm), open_archive(path, [kind]) as file, parsing(path, DESCRIPTION):
+        file.visititems(check)
 
 
 def open_archive(path: PathLike, kinds: Collection[str]) -> h5py.File:
@@ -85,15 +103,8 @@ def open_archive(path: PathLike, kinds: Collection[str]) -> h5py.File:
     return file
 
 
-@contextmanager
-def _new_file(path: PathLike, kind: str) -> Iterator[h5py.File]:
-    with replacing(path) as draft, h5py.File(draft, "x", libver=_LAYOUT, locking=False) as file:
-        file.attrs.update(format=FORMAT, version=VERSION, kind=kind)
-        yield file
-
-
 def store(parent: h5py.Group, name: str, value: Any) -> None:
-    """Write a record as `parent[name]`."""
+    """Write a record as `parent[name]`, with room for the ranks' parts."""
     if isinstance(value, Mapping):
         group = parent.create_group(name, track_order=True)
         for key, item in value.items():
@@ -101,6 +112,9 @@ def store(parent: h5py.Group, name: str, value: Any) -> None:
     elif isinstance(value, list | tuple):
         store(parent, name, {str(i): item for i, item in enumerate(value)})
         parent[name].attrs["list"] = True
+    elif isinstance(value, Part):
+        parent.create_dataset(name, value.shape, value.dtype, chunks=value.chunks, fletcher32=True)
+        parent[name].attrs["shared"] = True
     elif value is None:
         parent[name] = h5py.Empty("f8")
     elif isinstance(value, str):
@@ -118,6 +132,18 @@ def restore(node: h5py.Group | h5py.Dataset) -> Any:
         return {unquote(key): restore(node[key]) for key in node}
     if node.shape is None:
         return None
+    if "shared" in node.attrs:
+        return StoredArray(node, Path(node.file.filename))
     if h5py.check_string_dtype(node.dtype):
         return node.asstr()[()]
     return node[()] if node.ndim else node[()].item()
+
+
+def _parts(name: str, value: Any) -> dict[str, Part]:
+    """Return the parts in a record, by the names that `store` gives them."""
+    if isinstance(value, list | tuple):
+        value = {str(i): item for i, item in enumerate(value)}
+    if not isinstance(value, Mapping):
+        return {name: value} if isinstance(value, Part) else {}
+    inner = (_parts(f"{name}/{quote(key, safe='')}", item) for key, item in value.items())
+    return {place: part for parts in inner for place, part in parts.items()}

@@ -10,6 +10,7 @@ from .archive import DESCRIPTION, open_archive
 from .files import parsing
 from .hints import Hints
 from .kinds import GRID, MESH, SAMPLES, TRAJECTORIES, read_grid, read_samples, read_trajectories
+from .stored import StoredArray
 
 _READERS = {GRID: read_grid, TRAJECTORIES: read_trajectories, SAMPLES: read_samples}
 
@@ -24,13 +25,13 @@ def read_archive(path: Path, hints: Hints, comm: Comm) -> Any:
                 raise InputError(f"describes itself. Leave out: {', '.join(needless)}.")
             reader = _READERS.get(file.attrs["kind"])
             data: Any = reader(file, path) if reader else None
-        if reader:
-            stack.pop_all()  # the file closes with the last reference to its arrays
-        else:
+            left = None if reader else StoredArray(file["u"], path)
+        if not reader:
             from ..fem.storage import read_density
 
             with parsing(path, DESCRIPTION):
-                data = read_density(file, comm)
+                data = read_density(file, comm, left)
+        stack.pop_all()  # the file closes with the last reference to its arrays
     if hints.nu is not None:
         vars(data)["nu"] = hints.nu
     return data

@@ -16,8 +16,8 @@ from ..core import checks
 from ..core.errors import InputError
 from ..core.fingerprint import alike, fingerprint
 from ..journal import Inputs
-from ..parallel import SELF, Comm, on_root, world
-from .archive import read_record, write_record
+from ..parallel import SELF, Comm, on_root, together, world
+from .archive import read_record, verify, write_record
 from .files import PathLike, parsing, storing
 from .folder import ResultFolder
 
@@ -49,7 +49,18 @@ class Checkpoint:
         """Return the work that is saved for these `inputs`, which may be none. Collective."""
         prints = on_root(comm, lambda: {name: fingerprint(v) for name, v in inputs.items()})
         folder = Path(self.path)
-        return Saved(folder, prints, on_root(comm, lambda: self._head(folder, prints)), comm)
+        ResultFolder(folder, (), False, comm, choice="the checkpoint's path").check()
+        try:
+            names = on_root(comm, lambda: _entry_names(folder / HEAD, prints))
+            for name in [] if names is None else [HEAD, *names]:
+                verify(folder / name, KIND, comm)
+        except InputError as error:
+            if not self.overwrite:
+                raise InputError(
+                    f"{error} To start afresh, delete {folder} or use {self.consent}."
+                ) from None
+            names = None
+        return Saved(folder, prints, names, comm)
 
     def finish(self, comm: Comm) -> None:
         """Be told that the computation has succeeded. Collective."""
@@ -67,36 +78,26 @@ class Checkpoint:
 
         on_root(world(comm), remove)
 
-    def _head(self, folder: Path, prints: dict[str, Any]) -> dict[str, Any] | None:
-        ResultFolder(folder, (), False, SELF, choice="the checkpoint's path").check()
-        if not (folder / HEAD).exists():
-            return None
-        try:
-            head = read_record(folder / HEAD, KIND, SELF)
-            with parsing(folder / HEAD, "a checkpoint"):
-                _verify(folder, head, prints)
-        except InputError as error:
-            if self.overwrite:
-                return None
-            raise InputError(
-                f"{error} To start afresh, delete {folder} or use {self.consent}."
-            ) from None
-        return dict(head)
-
 
 class Saved:
-    """The files of one computation. Calls are collective, and rank 0 reads and writes."""
+    """The files of one computation, with the `names` of its entries if it has any work.
+
+    Calls are collective.
+    """
 
     def __init__(
-        self, folder: Path, prints: dict[str, Any], head: dict[str, Any] | None, comm: Comm
+        self, folder: Path, prints: dict[str, Any], names: list[str] | None, comm: Comm
     ) -> None:
         self._folder, self._prints, self._comm = folder, prints, comm
-        self._names: list[str] = head["entries"].split() if head else []
-        self.state = head["state"] if head else None
+        self._names, self.resumed = names or [], names is not None
+
+    def state(self) -> Any:
+        """Return the state to resume from, or None."""
+        return self._read(HEAD)["state"] if self.resumed else None
 
     def entries(self) -> Iterator[Any]:
         """Yield the saved entries, oldest first."""
-        return (read_record(self._folder / name, KIND, self._comm) for name in self._names)
+        return map(self._read, self._names)
 
     def save(self, state: Any, entries: Iterable[Any]) -> None:
         """Replace the state and add the entries: all of that, or none."""
@@ -109,17 +110,26 @@ class Saved:
         self._names = names
         on_root(self._comm, lambda: _sweep(self._folder, names))
 
+    def _read(self, name: str) -> Any:
+        with together(self._comm):
+            record = read_record(self._folder / name, KIND, SELF)
+        return record
 
-def _verify(folder: Path, head: dict[str, Any], prints: dict[str, Any]) -> None:
-    if head["version"] != VERSION:
-        raise InputError(f"has checkpoint version {head['version']}, not {VERSION}.")
-    saved = head["inputs"]
-    if other := [name for name in prints if not alike(saved.get(name, []), prints[name])]:
-        raise InputError(f"holds unfinished work on other inputs ({', '.join(other)}).")
-    for name in head["entries"].split():
-        if not _OURS.fullmatch(name):
+
+def _entry_names(path: Path, prints: dict[str, Any]) -> list[str] | None:
+    """Return the entries that a head names, or None without a head. Refuse one of other inputs."""
+    if not path.exists():
+        return None
+    head = read_record(path, KIND, SELF)
+    with parsing(path, "a checkpoint"):
+        if head["version"] != VERSION:
+            raise InputError(f"has checkpoint version {head['version']}, not {VERSION}.")
+        saved, names = head["inputs"], head["entries"].split()
+        if other := [name for name in prints if not alike(saved.get(name, []), prints[name])]:
+            raise InputError(f"holds unfinished work on other inputs ({', '.join(other)}).")
+        if not all(map(_OURS.fullmatch, names)):
             raise InputError("is damaged.")
-        read_record(folder / name, KIND, SELF)
+    return list(names)
 
 
 def _sweep(folder: Path, kept: list[str]) -> None:

@@ -47,6 +47,11 @@ class ResultFolder:
                     for folder in created:
                         folder.rmdir()
 
+    def nearest(self) -> Path:
+        """Return the folder, or the nearest one above it that exists."""
+        missing = self._missing_folders()
+        return missing[-1].parent if missing else self.path
+
     def _missing_folders(self) -> list[Path]:
         path = self.path.resolve()
         return [folder for folder in (path, *path.parents) if not folder.exists()]
@@ -58,8 +63,7 @@ class ResultFolder:
         return [name for name in self.names if os.path.lexists(self.path / name)] + further
 
     def _check(self) -> None:
-        missing = self._missing_folders()
-        nearest = missing[-1].parent if missing else self.path
+        nearest = self.nearest()
         if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
             raise InputError(
                 f"{nearest} is not a folder that you can write to. Change {self.choice}."

@@ -10,8 +10,8 @@ from ..core.grid import GridDensity
 from ..core.limits import require_memory
 from ..core.samples import Samples
 from ..core.trajectories import FIELDS, Trajectories
-from ..parallel import Comm, on_root
-from .archive import creating, restore, store
+from ..parallel import Comm
+from .archive import restore, store, write_archive
 from .files import PathLike
 from .stored import CHUNK, StoredArray
 
@@ -39,16 +39,15 @@ def write_grid(path: PathLike, density: GridDensity, comm: Comm) -> None:
         for start in range(0, count, step):
             u[start : start + step] = density.snapshots(start, min(start + step, count))
 
-    with creating(path, GRID, comm) as file:
-        on_root(comm, lambda: fill(file))
+    write_archive(path, GRID, comm, {}, fill)
 
 
 def write_mesh(path: PathLike, density: "MeshDensity", comm: Comm) -> None:
     """Store a mesh density with its mesh. Collective."""
-    from ..fem.storage import write_density
+    from ..fem.storage import arrays, attributes
 
-    with creating(path, MESH, comm) as file:
-        write_density(file, density)
+    facts = attributes(density)
+    write_archive(path, MESH, comm, arrays(density), lambda file: file.attrs.update(facts))
 
 
 def read_grid(file: h5py.File, path: Path) -> GridDensity:
@@ -78,8 +77,7 @@ def write_trajectories(path: PathLike, paths: Trajectories, comm: Comm) -> None:
                         part = slice(run, run + batch), slice(frame, frame + step)
                         dataset[part] = paths.frames(name, *part)
 
-    with creating(path, TRAJECTORIES, comm) as file:
-        on_root(comm, lambda: fill(file))
+    write_archive(path, TRAJECTORIES, comm, {}, fill)
 
 
 def read_trajectories(file: h5py.File, path: Path) -> Trajectories:
@@ -102,8 +100,7 @@ def write_samples(path: PathLike, samples: Samples, comm: Comm) -> None:
         store(file, "sizes", samples.sizes)
         store(file, "points", np.concatenate(samples.positions))
 
-    with creating(path, SAMPLES, comm) as file:
-        on_root(comm, lambda: fill(file))
+    write_archive(path, SAMPLES, comm, {}, fill)
 
 
 def read_samples(file: h5py.File, path: Path) -> Samples:

@@ -1,7 +1,6 @@
 """Densities as time series in the VTKHDF format, which ParaView opens."""
 
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,8 +10,10 @@ import numpy as np
 
 from ..core.errors import InputError
 from ..core.grid import GridDensity
-from ..parallel import SELF, Comm, on_root, together, world
-from .files import PathLike, replacing, storing
+from ..parallel import SELF, Comm, on_root, world
+from ..parts import BLOCK, Part, starts
+from .files import PathLike
+from .hdf5 import write_hdf5
 
 if TYPE_CHECKING:
     from ..fem.density import MeshDensity
@@ -23,12 +24,12 @@ _BOXES = {1: 3, 2: 8, 3: 11}  # VTK's line, pixel and voxel
 
 @dataclass(frozen=True)
 class _Piece:
-    """points[point, 3], cells[cell, point] of one VTK type, and snapshot(k) -> u[point]."""
+    """A rank's points[point, 3], its cells[cell, point] in global numbers, and each u[point]."""
 
     points: Any
     cells: Any
     cell_type: int
-    snapshot: Callable[[int], Any]
+    snapshots: Iterable[Any]
 
 
 def write_paraview(
@@ -57,16 +58,17 @@ def _on_grid(density: GridDensity) -> _Piece:
         points.reshape(-1, 3),
         first + corners,
         _BOXES[density.dim],
-        lambda k: density.snapshots(k, k + 1).ravel(),
+        (density.snapshots(k, k + 1).ravel() for k in range(density.times.size)),
     )
 
 
 def _on_mesh(density: "MeshDensity") -> _Piece:
-    """Return the piece, whose arrays are on rank 0. It and its `snapshot` are collective."""
+    """Return this rank's piece. Collective."""
     import basix.ufl
     import dolfinx.plot
+    from scipy import sparse
 
-    from ..fem.partition import gather, gather_cells
+    from ..fem.partition import numbered
 
     # VTK's cells have one degree for shape and values, and evenly spaced nodes.
     mesh, element = density.mesh, density.space.element.basix_element
@@ -82,50 +84,43 @@ def _on_mesh(density: "MeshDensity") -> _Piece:
     index_map = space.dofmap.index_map
     cells, cell_types, points = dolfinx.plot.vtk_mesh(space)  # type: ignore[arg-type]
     basis = np.asarray(element.tabulate(0, nodal.basix_element.points))[0, :, :, 0]
-
-    def snapshot(k: int) -> Any:
-        values = np.empty(len(points))
-        values[space.dofmap.list] = density.u[k][density.space.dofmap.list] @ basis.T
-        return gather(values[: index_map.size_local], mesh.comm)
-
+    basis[np.abs(basis) < 1e-14] = 0
+    # A point takes its value from any one of its cells.
+    owned, holders = index_map.size_local, np.empty(len(points), np.int64)
+    holders[space.dofmap.list.ravel()] = np.arange(space.dofmap.list.size)
+    cell, node = np.divmod(holders[:owned], nodal.dim)
+    terms = sparse.csr_array(basis)[node].tocoo()
+    entries = terms.data, (terms.row, density.space.dofmap.list[cell[terms.row], terms.col])
+    values = sparse.csr_array(entries, shape=(owned, density.u.shape[1]))
     return _Piece(
-        gather(points[: index_map.size_local], mesh.comm),
-        gather_cells(mesh, cells.reshape(-1, nodal.dim + 1)[:, 1:], index_map),
-        max(mesh.comm.allgather(int(cell_types.max(initial=0)))),
-        snapshot,
+        points[:owned],
+        numbered(cells.reshape(-1, nodal.dim + 1)[: density.domain.cells, 1:], index_map),
+        int(cell_types.max(initial=0)),
+        (values @ u for u in density.u),
     )
 
 
 def _write(path: PathLike, times: Any, piece: _Piece, comm: Comm) -> None:
-    u: Any = None
-    with storing(path), ExitStack() as stack:
-        with together(comm):
-            if comm.rank == 0:
-                draft = stack.enter_context(replacing(path))
-                u = _lay_out(
-                    stack.enter_context(h5py.File(draft, "x", locking=False)), times, piece
-                )
-        for k in range(len(times)):
-            values = piece.snapshot(k)
-            with together(comm):
-                if comm.rank == 0:
-                    u[k * values.size : (k + 1) * values.size] = values
-        on_root(comm, stack.close)
-
-
-def _lay_out(file: h5py.File, times: Any, piece: _Piece) -> h5py.Dataset:
-    """Write one mesh for all the times, and return the dataset for the snapshots, end to end."""
-    root = file.create_group("VTKHDF")
-    root.attrs.update(Version=(2, 0), Type=np.bytes_("UnstructuredGrid"))
-    (cells, width), points, steps = piece.cells.shape, len(piece.points), len(times)
+    """Write one mesh for all the times, and the snapshots end to end. Collective."""
+    (mine, width), steps = piece.cells.shape, len(times)
+    cell_starts, point_starts = starts(mine, comm), starts(len(piece.points), comm)
+    cells, points, first = cell_starts[-1], point_starts[-1], point_starts[comm.rank]
+    ends = cell_starts[comm.rank] + np.arange(comm.rank > 0, mine + 1)
+    snapshots = (
+        (slice(start, start + u.size), u)
+        for start, u in zip(first + points * np.arange(steps), piece.snapshots, strict=True)
+    )
+    parts = {
+        "Points": Part.of(piece.points, comm),
+        "Connectivity": Part.of(piece.cells.ravel(), comm),
+        "Offsets": Part.of(width * ends, comm),
+        "Types": Part.of(np.full(mine, piece.cell_type, np.uint8), comm),
+        "PointData/u": Part((steps * points,), float, (BLOCK,), snapshots),
+    }
     arrays = {
         "NumberOfPoints": [points],
         "NumberOfCells": [cells],
         "NumberOfConnectivityIds": [cells * width],
-        "Points": piece.points,
-        "Connectivity": piece.cells.ravel(),
-        "Offsets": width * np.arange(cells + 1),
-        "Types": np.full(cells, piece.cell_type, np.uint8),
         "Steps/Values": times,
         "Steps/NumberOfParts": np.ones(steps, int),
         "Steps/PartOffsets": np.zeros(steps, int),
@@ -134,9 +129,14 @@ def _lay_out(file: h5py.File, times: Any, piece: _Piece) -> h5py.Dataset:
         "Steps/ConnectivityIdOffsets": np.zeros((steps, 1), int),
         "Steps/PointDataOffsets/u": points * np.arange(steps),
     }
-    for name, array in arrays.items():
-        root[name] = array
-    root["Steps"].attrs["NSteps"] = steps
-    u = root.create_dataset("PointData/u", (steps * points,), float)
-    root["PointData"].attrs["Scalars"] = np.bytes_("u")
-    return u
+
+    def lay_out(file: h5py.File) -> None:
+        root = file.create_group("VTKHDF")
+        root.attrs.update(Version=(2, 0), Type=np.bytes_("UnstructuredGrid"))
+        root.update(arrays)
+        for name, part in parts.items():
+            root.create_dataset(name, part.shape, part.dtype)
+        root["Steps"].attrs["NSteps"] = steps
+        root["PointData"].attrs["Scalars"] = np.bytes_("u")
+
+    write_hdf5(path, lay_out, {f"VTKHDF/{name}": part for name, part in parts.items()}, comm)

@@ -8,7 +8,6 @@ import h5py
 import numpy as np
 
 from ..core.types import Array
-from .archive import DESCRIPTION
 from .files import parsing
 
 CHUNK = 2**17  # numbers that are stored, checksummed and copied together
@@ -26,7 +25,7 @@ class StoredArray:
         return self.dataset.shape
 
     def __getitem__(self, index: Any) -> Array:
-        with parsing(self.path, DESCRIPTION):
+        with parsing(self.path, "an HDF5 array"):
             return self.dataset[index]
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:

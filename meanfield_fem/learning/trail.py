@@ -25,7 +25,7 @@ class Trail:
 
     def __init__(self, journal: Journal | None, rho: Exploration) -> None:
         self._journal, self._rho = journal, rho
-        self._points: dict[str, list[Any]] = (journal and journal.state) or {}
+        self._points: dict[str, list[Any]] = (journal and journal.state()) or {}
 
     def descend(
         self,

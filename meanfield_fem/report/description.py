@@ -66,14 +66,13 @@ def _grid(density: GridDensity) -> Description:
 
 
 def _mesh_density(density: Any) -> Description:
-    about, comm = Description(_mesh(density.mesh).facts), density.mesh.comm
+    about = Description(_mesh(density.mesh).facts)
     about.facts["kind"] = (
         f"density on a mesh, of degree {density.space.element.basix_element.degree}"
     )
     dofs = density.space.dofmap.index_map.size_global
     about.facts["shape"] = f"{density.times.size} snapshots of {dofs} values"
-    low = min(comm.allgather(density.u.min(initial=np.inf)))
-    high = max(comm.allgather(density.u.max(initial=-np.inf)))
+    low, high = density.extremes()
     return _density(about, density, density.mass(), low, high, False)
 
 

@@ -2,11 +2,15 @@
 
 import resource
 import signal
+import subprocess
+import sys
 
 import dolfinx
+import h5py
 import numpy as np
 import pytest
 from mpi4py import MPI
+from volumes import centres, noisy, solve_in_box
 
 import meanfield_fem as mf
 from meanfield_fem.journal import Stopped
@@ -33,10 +37,20 @@ def bump(x):
     return np.exp(-2 * (x[0] - 0.3) ** 2)
 
 
-def solve(checkpoint=None, progress=None, initial=bump, ends=(-3, 3), kernel=np.tanh, **options):
+def solve(
+    checkpoint=None,
+    progress=None,
+    initial=bump,
+    ends=(-3, 3),
+    kernel=np.tanh,
+    scratch=None,
+    **options,
+):
     mesh = dolfinx.mesh.create_interval(WORLD, 40, ends)
     solver = mf.ForwardSolver(mesh, kernel, **{"nu": 0.1} | options)
-    return solver.solve(initial, TIMES, progress or Signal(), checkpoint=checkpoint)
+    return solver.solve(
+        initial, TIMES, progress or Signal(), checkpoint=checkpoint, scratch=scratch
+    )
 
 
 @pytest.fixture
@@ -57,7 +71,7 @@ def test_a_stopped_solve_takes_only_its_remaining_steps(shared_tmp, options):
     checkpoint, calls = mf.Checkpoint(shared_tmp / "work"), 0
     for at, number in (2, signal.SIGTERM), (counted.calls // 2, signal.SIGUSR1):
         with pytest.raises(Stopped) as stop:
-            solve(checkpoint, Signal(at, number), **options)
+            solve(checkpoint, Signal(at, number), scratch=shared_tmp, **options)
         calls += at
     resumed = solve(checkpoint, rest := Signal(), **options)
     assert stop.value.code == 75
@@ -89,6 +103,42 @@ def test_a_damaged_checkpoint_is_refused_unless_overwritten(stopped):
         solve(stopped)
     np.testing.assert_array_equal(solve(mf.Checkpoint(stopped.path, overwrite=True)).u, solve().u)
     assert [file.name for file in stopped.path.iterdir()] == ["notes.txt"]
+
+
+@pytest.mark.mpi
+def test_a_flipped_bit_in_the_saved_snapshots_is_refused_on_every_rank(stopped):
+    if WORLD.rank == 0:
+        with h5py.File(entry := next(stopped.path.glob("entry-*"))) as file:
+            place = file["record/u"].id.get_chunk_info(0).byte_offset + 300
+        content = bytearray(entry.read_bytes())
+        content[place] ^= 1
+        entry.write_bytes(content)
+    with pytest.raises(mf.InputError, match=r"damaged.*To start afresh"):
+        solve(stopped)
+
+
+KILLED = """
+import resource, runpy, signal, sys
+test = runpy.run_path(sys.argv[1])
+signal.signal(signal.SIGXFSZ, signal.SIG_DFL)  # the write that passes the limit kills
+resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+resource.setrlimit(resource.RLIMIT_FSIZE, (int(sys.argv[3]),) * 2)
+test["solve"](test["mf"].Checkpoint(sys.argv[2]), test["Signal"](5))
+"""
+
+
+@pytest.mark.parametrize(("torn", "entries"), [("entry-*", 1), ("checkpoint.h5", 2)])
+def test_a_kill_in_the_middle_of_a_write_leaves_the_last_checkpoint_whole(stopped, torn, entries):
+    limit = next(stopped.path.glob(torn)).stat().st_size * 3 // 4
+    script = f"import sys; sys.path[:] = {sys.path}" + KILLED
+    job = subprocess.run([sys.executable, "-c", script, __file__, stopped.path, str(limit)])
+    assert job.returncode == -signal.SIGXFSZ
+    assert [file.stat().st_size <= limit for file in stopped.path.glob(".*.part")] == [True]
+    assert len(list(stopped.path.glob("entry-*"))) == entries
+    resumed, whole = solve(stopped, rest := Signal()), solve(progress=(counted := Signal()))
+    assert rest.calls == counted.calls - 10
+    np.testing.assert_allclose(resumed.u, whole.u, atol=1e-10)
+    assert not stopped.path.exists()
 
 
 def test_a_save_leaves_earlier_snapshots_alone(stopped):
@@ -142,6 +192,29 @@ def test_a_stopped_fit_ends_at_the_uninterrupted_one(shared_tmp):
     assert rest.calls < counted.calls
     assert whole.exploration.error(resumed.kernel, whole.kernel) < 1e-6
     assert not checkpoint.path.exists()
+
+
+@pytest.mark.mpi
+def test_a_fit_in_the_plane_stopped_on_all_ranks_resumes_on_one(shared_tmp):
+    axes, times = [centres(2, 12)] * 2, TIMES[:12:4]
+    u = solve_in_box(
+        lambda r: r, 0.5, lambda x: 0.2 * np.exp(-(x[0] ** 2) - x[1] ** 2), axes, times
+    )
+    data, checkpoint = mf.GridDensity(noisy(u), axes, times), mf.Checkpoint(shared_tmp / "work")
+
+    def learn(comm, progress, **options):
+        basis = mf.BSplines(6, 4)
+        return mf.learn(
+            data, 0.5, "likelihood", basis=basis, comm=comm, progress=progress, **options
+        )
+
+    with pytest.raises(Stopped):
+        learn(WORLD, Signal(2, stage="fitting"), checkpoint=checkpoint)
+    if WORLD.rank == 0:
+        whole = learn(MPI.COMM_SELF, counted := Signal(stage="fitting"))
+        resumed = learn(MPI.COMM_SELF, rest := Signal(stage="fitting"), checkpoint=checkpoint)
+        assert rest.calls < counted.calls
+        assert whole.exploration.error(resumed.kernel, whole.kernel) < 1e-3
 
 
 @pytest.mark.mpi

@@ -3,7 +3,9 @@
 from argparse import Namespace
 from typing import Any
 
+from ..core.errors import InputError
 from ..core.samples import Samples
+from ..core.trajectories import Trajectories
 from ..fit.results import REPORT, result_folder, write
 from ..learning import learn
 from ..parallel import Comm
@@ -11,6 +13,9 @@ from ..report.description import SAME_PARTICLES
 from .checkpoint import JobCheckpoint
 from .data import completed, read_data, with_case
 from .progress import showing_progress
+
+_OF_DENSITIES = ("growth", "potential")
+_OF_TRAJECTORIES = ("second_order", "alignment", "normalization", "coupling", "reach", "drift")
 
 
 def run(arguments: Namespace, comm: Comm) -> None:
@@ -23,7 +28,7 @@ def run(arguments: Namespace, comm: Comm) -> None:
     experiments = data if isinstance(data, list) else [data]
     assumed = any(isinstance(each, Samples) and not each.independent for each in experiments)
     with showing_progress(comm, arguments.quiet) as progress:
-        terms |= _options(arguments) | {"checkpoint": checkpoint}
+        terms |= _options(arguments, experiments[0]) | {"checkpoint": checkpoint}
         fit = learn(data, arguments.nu, arguments.method, comm=comm, progress=progress, **terms)
     given = {
         key: value
@@ -39,10 +44,17 @@ def run(arguments: Namespace, comm: Comm) -> None:
         print(f"{fit}{note}\nWrote {len(names)} files. Open {folder.path / REPORT}")
 
 
-def _options(arguments: Namespace) -> dict[str, Any]:
+def _options(arguments: Namespace, data: Any) -> dict[str, Any]:
     """Return only those that were given, since densities and trajectories take different ones."""
-    keys = "growth", "potential", "alignment", "normalization", "coupling", "reach", "drift"
-    options = {key: vars(arguments)[key] for key in keys} | {"order": arguments.second_order and 2}
-    return {
-        key: value for key, value in options.items() if value is not None and value is not False
-    }
+    values = {key: vars(arguments)[key] for key in (*_OF_DENSITIES, *_OF_TRAJECTORIES)}
+    given = {key: v for key, v in values.items() if v is not None and v is not False}
+    paths = isinstance(data, Trajectories)
+    for key in _OF_DENSITIES if paths else _OF_TRAJECTORIES:
+        if key in given:
+            raise InputError(
+                f"--{key.replace('_', '-')} is for {'densities' if paths else 'trajectories'}, "
+                "which these data are not. Leave it out, or see what they are with `inspect`."
+            )
+    if given.pop("second_order", False):
+        given["order"] = 2
+    return given

@@ -76,3 +76,9 @@ def test_a_full_disk_leaves_no_partial_result(run, shared_tmp, monkeypatch):
     monkeypatch.setattr(results, "write_table", full)
     assert run() == 2
     assert not (shared_tmp / "out").exists()
+
+
+def test_an_option_for_another_kind_of_data_is_named_as_it_was_typed(tmp_path, capsys):
+    np.savez(path := tmp_path / "a.npz", u=np.ones((3, 8)), x=np.arange(8), t=np.arange(3))
+    assert main(["learn", str(path), "--second-order", "--out", str(tmp_path)]) == 2
+    assert MPI.COMM_WORLD.rank or "--second-order is for trajectories" in capsys.readouterr().err

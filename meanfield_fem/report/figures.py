@@ -44,11 +44,11 @@ def kernel_figure(curve: Curve, ax: Axes | None = None, truth: Kernel | None = N
         logarithmic(ax, "x")
     else:
         r = np.linspace(start, end, 1001)
-        r[0] = r[0] or r[1] / 2  # a true kernel may be singular at 0
     # ρ is averaged over a few points, so that no narrow peak is missed or dwarfs the rest.
     shares = np.linspace(0, 1, 20_001)
     weight = np.gradient(np.interp(r, rho.quantile(shares), shares))
     weight = uniform_filter1d(weight, 9).clip(0)
+    r[0] = r[0] or r[1] / 2  # a true kernel may be singular at 0
     phi, known = curve(r), curve.identifiable(r)
     lower, upper = curve.band(r, level=0.95)
 

@@ -96,6 +96,9 @@ def files():
     np.savetxt("run.csv", rows, delimiter=",", header="t,x,u", comments="")
     np.savez("a.npz", u=data.u, x=x, t=TIMES)
     mf.write("b.h5", data)
+    Path("frames").mkdir()
+    for time, cloud in enumerate(np.random.default_rng(0).normal(size=(4, 20, 2))):
+        np.savetxt(f"frames/t{time}.csv", cloud, delimiter=",", header="x,y", comments="")
     tifffile.imwrite("film.tif", data.u[:, :, None] * data.u[:, None])
     space = dolfinx.fem.functionspace(square(), ("Lagrange", 1))
     functions = [dolfinx.fem.Function(space) for _ in TIMES]

@@ -182,6 +182,9 @@ def _table(frame: Any, hints: Hints) -> Any:
 
 def _atoms(path: Path, hints: Hints) -> Any:
     if not _is_atoms(path):
+        if not path.suffix:
+            with parsing(path, "a folder"):
+                path.stat()  # a mistyped folder is missing, and not of the wrong kind
         raise InputError(
             f"{path}: is not a kind of file that can be read. Give one of: "
             f"{', '.join([*TABLES, *READERS, *ATOMS])}."

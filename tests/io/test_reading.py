@@ -148,3 +148,8 @@ def test_other_solvers_files_are_read_as_they_are(data_dir, name, shape, nu):
     assert (density.u.shape, density.nu) == (shape, nu)
     cell = np.prod([x[1] - x[0] for x in density.axes])
     assert density.u[-1].sum() * cell == pytest.approx(1, abs=1e-3)
+
+
+def test_a_mistyped_folder_is_said_to_be_missing(tmp_path):
+    with pytest.raises(mf.InputError, match="no such file"):
+        mf.read(tmp_path / "frames")

@@ -44,12 +44,12 @@ class Traffic:
             self.sent += 2 * np.asarray(values).nbytes * (1 - 1 / comm.size)
             return total(values, comm)
 
-        def counted_move(slabs, values, held, wanted):
+        def counted_move(slabs, values, held, wanted, out=None):
             mine, others = held[slabs.comm.rank], list(wanted)
             del others[slabs.comm.rank]
             nodes = sum(prod(map(len, overlap(mine, box))) for box in others)
             self.sent += values.nbytes * nodes / max(prod(map(len, mine)), 1)
-            return move(slabs, values, held, wanted)
+            return move(slabs, values, held, wanted, out)
 
         Slabs._move = counted_move
         for name, module in list(sys.modules.items()):

@@ -7,7 +7,7 @@ tabulated on even grids in both, and interpolated from there.
 from collections.abc import Iterator
 
 import numpy as np
-from scipy import fft, special
+from scipy import fft, sparse, special
 
 from ..core.quadrature import interpolation
 from ..core.types import Array
@@ -35,10 +35,13 @@ class BallTransform:
         if k.ndim > 1:
             distinct, self._copies = np.unique(k.ravel(), return_inverse=True)
             self._waves = _table(highest, np.pi / (OVERSAMPLING * self._radii[-1]))
-            self._to_modes = interpolation(self._waves, distinct, STENCIL, even=True)
+            parts = np.array_split(distinct, 1 + distinct.size // 2**12)  # that fit in the cache
+            self._to_modes = sparse.vstack(
+                [interpolation(self._waves, part, STENCIL, even=True) for part in parts], "csr"
+            )
 
-    def combine(self, r: Array, weights: Array) -> Array:
-        """Return Σₙ weights[n, j] G(k, r[n]), as [j, *modes]."""
+    def combine(self, r: Array, weights: Array, comm: Comm = SELF) -> Array:
+        """Return Σₙ weights[n, j] G(k, r[n]), as a table [j, wave] for `at_modes`. Collective."""
         weights = interpolation(self._radii, r, STENCIL, even=True).T @ weights
         if len(self.shape) == 1:
             wrapped = np.zeros((weights.shape[1], self._samples))
@@ -47,28 +50,36 @@ class BallTransform:
                 wrapped[:, self._wrap()[part]] += weights[part].T
             sines = -fft.rfft(wrapped)[:, 1 : self._k.size].imag
             return 2 * np.column_stack([self._radii @ weights, sines / self._k[1:]])
-        table = np.concatenate([block @ weights for _, block in self._blocks()])
-        return (self._to_modes @ table).T.take(self._copies, 1).reshape(table.shape[1], *self.shape)
+        table = np.zeros((weights.shape[1], self._waves.size))
+        for rows, block in self._blocks(comm):
+            table[:, rows] = (block @ weights).T
+        return total(table, comm)
+
+    def at_modes(self, table: Array) -> Array:
+        """Return a row of such a table as [*modes]."""
+        if len(self.shape) == 1:
+            return table
+        return (self._to_modes @ table).take(self._copies).reshape(self.shape)
 
     def overlap(self, weights: Array, r: Array, comm: Comm = SELF) -> Array:
-        """Return Σₖ weights[*modes] G(k, r) for each r: `combine`, transposed. Collective."""
+        """Return Σₖ weights[*modes] G(k, r) for each r, summed over the ranks. Collective."""
         if len(self.shape) == 1:
             sines = fft.irfft(np.r_[0, -1j * weights[1:] / self._k[1:]], self._samples)
             table = 2 * weights[0] * self._radii + self._samples * sines[self._wrap()]
         else:
-            merged = np.bincount(self._copies, weights.ravel()) @ self._to_modes
+            merged = total(np.bincount(self._copies, weights.ravel()) @ self._to_modes, comm)
             parts = (merged[rows] @ block for rows, block in self._blocks(comm))
-            table = total(sum(parts, np.zeros(self._radii.size)), comm)
-        return interpolation(self._radii, r, STENCIL, even=True) @ table
+            table = sum(parts, np.zeros(self._radii.size))
+        return interpolation(self._radii, r, STENCIL, even=True) @ total(table, comm)
 
     def _wrap(self) -> np.ndarray:
         return (np.arange(self._radii.size) - STENCIL // 2) % self._samples
 
-    def _blocks(self, comm: Comm = SELF) -> Iterator[tuple[slice, Array]]:
+    def _blocks(self, comm: Comm) -> Iterator[tuple[slice, Array]]:
         """Yield this rank's share of the table G[wave, radius], a few rows at a time."""
         r = self._radii
-        for start in range(0, self._waves.size, 64)[comm.rank :: comm.size]:
-            rows = slice(start, start + 64)
+        for start in range(0, self._waves.size, 16)[comm.rank :: comm.size]:
+            rows = slice(start, start + 16)
             z = np.maximum(np.abs(self._waves[rows, None] * r), 1e-30)
             if len(self.shape) == 2:
                 yield rows, 2 * np.pi * r**2 * special.j1(z) / z

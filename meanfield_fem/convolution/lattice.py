@@ -4,7 +4,7 @@ A kernel that is cut at its reach R has the potential Φ(x) = −∫₀ᴿ φ(r)
 balls. So Φ̂ is a sum of balls' transforms, and K̂ = ik Φ̂: only φ is ever evaluated.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from math import prod
@@ -14,7 +14,7 @@ from scipy import fft
 
 from ..core.quadrature import gauss
 from ..core.types import Array, Kernel
-from ..parallel import SELF, Comm
+from ..parallel import Comm
 from .balls import BallTransform
 from .slabs import Slabs
 
@@ -53,7 +53,7 @@ class Lattice:
 class RadialSpectrum:
     """The lattice's Fourier modes, padded so that balls of radius up to `reach` do not wrap.
 
-    With `slabs` it holds only this rank's modes, and serves only to make multipliers.
+    With `slabs` it holds only this rank's modes, and all but building one is collective.
     """
 
     def __init__(self, lattice: Lattice, reach: float, slabs: Slabs | None = None) -> None:
@@ -71,21 +71,22 @@ class RadialSpectrum:
             ]
             self._factor /= reduce(np.multiply, sincs) ** (2 * lattice.spline_degree + 2)
 
+    def tabulate(self, r: Array, heights: Array) -> Array:
+        """Return a table of the transforms of sums of balls, given r[n] and heights[n, kernel]."""
+        return self.balls.combine(r, heights, self.slabs.comm)
+
+    def multipliers(self, table: Array) -> Iterator[Array]:
+        """Yield the multiplier [*modes] of each kernel in such a table. Not collective."""
+        return (self.balls.at_modes(row) * self._factor for row in table)
+
+    def weighted(self, kernels: Kernel, breaks: Array) -> tuple[Array, Array]:
+        """Return a rule's radii r[n], and φ dr as [n, kernel]. Not collective."""
+        r, weights = gauss(breaks, 8, longest=self.balls.panel)
+        return r, weights[:, None] * np.reshape(kernels(r), (r.size, -1))
+
     def potentials(self, kernels: Kernel, breaks: Array) -> Array:
         """Return the multipliers [kernel, *modes] of the potentials that vanish at breaks[-1]."""
-        r, weights = gauss(breaks, 8, longest=self.balls.panel)
-        values = np.reshape(kernels(r), (r.size, -1))
-        multipliers = self.balls.combine(r, -weights[:, None] * values)
-        multipliers *= self._factor
-        return multipliers
-
-    def values(self, kernels: Kernel, breaks: Array) -> Array:
-        """Return the multipliers [kernel, *modes] of φ(|x|) itself, a sum of thin shells."""
-        r, weights = gauss(breaks, 8, longest=self.balls.panel)
-        half = 1e-4 * self.balls.panel
-        heights = weights[:, None] * np.reshape(kernels(r), (r.size, -1)) / (2 * half)
-        shells = self.balls.combine(np.r_[r + half, r - half], np.vstack([heights, -heights]))
-        return shells * self._factor
+        return -np.array([*self.multipliers(self.tabulate(*self.weighted(kernels, breaks)))])
 
     def laplacian(self, potential: Array, spike: float) -> Array:
         """Return the multiplier of ΔΦ − spike δ, given that of Φ."""
@@ -93,21 +94,22 @@ class RadialSpectrum:
 
     def power(self, masses: Array) -> Array:
         """Return the sum over j of the power spectra of masses[j, *lattice]."""
-        power = np.zeros(self.balls.shape)
-        for block in np.array_split(masses, 1 + len(masses) * power.size // 2**18):
-            spectrum = self.slabs.transform(block, self.shape)
-            power += (spectrum.real**2 + spectrum.imag**2).sum(axis=0)
+        power, step = np.zeros(self.balls.shape), max(1, 2**19 // prod(self.shape))
+        for j in range(0, len(masses), step):
+            parts = self.slabs.transform(masses[j : j + step], self.shape)
+            power += np.einsum("j...,j...->...", parts.real, parts.real)
+            power += np.einsum("j...,j...->...", parts.imag, parts.imag)
         return power
 
-    def pairs_within(self, power: Array, r: Array, comm: Comm = SELF) -> Array:
+    def pairs_within(self, power: Array, r: Array, comm: Comm | None = None) -> Array:
         """Return C(r) = ∫∫ u(x) u(y) 1[|x − y| < r] dx dy, given the power spectrum of u.
 
-        The ranks of `comm`, which all hold it whole, share the work.
+        That is the sum of the `power` of all ranks of `comm`, by default those of the slabs.
         """
-        copies = np.full(power.shape[-1], 2.0)  # a real FFT holds half of the modes
-        copies[0] = 1
-        copies[-1] -= self.shape[-1] % 2 == 0
-        return self.balls.overlap(power * copies * self._factor / np.prod(self.shape), r, comm)
+        last = np.array(self.slabs.modes(self.shape)[-1])
+        copies = np.where((last == 0) | (2 * last == self.shape[-1]), 1, 2)  # a real FFT has half
+        weights = power * (copies / prod(self.shape)) * self._factor
+        return self.balls.overlap(weights, r, comm or self.slabs.comm)
 
 
 class Convolution:
@@ -115,7 +117,7 @@ class Convolution:
 
     `kernels` maps r[n] to φ[n] or to φ[n, kernel], and is smooth between the `breaks`, which start
     at 0. Along periodic axes every image within reach acts. With `slabs`, masses and fields are
-    on this rank's window in place of the lattice, and all but building one is collective.
+    on this rank's part in place of the lattice, and all but building one is collective.
     """
 
     def __init__(
@@ -125,59 +127,72 @@ class Convolution:
         self._spectrum = RadialSpectrum(lattice, breaks[-1], slabs)
         self._slabs = self._spectrum.slabs
         self.window = tuple(map(len, self._slabs.window))
-        self._exact = self._spectrum.potentials(kernels, breaks)
-        self.size = len(self._exact)
+        self._radii, self._heights = self._spectrum.weighted(kernels, breaks)
+        self.size = self._heights.shape[1]
         # No two points are further apart along an axis than its extent, whatever the reach.
         self._shape = tuple(
             min(wide, lattice.padded(lattice.shape[a] * lattice.spacing[a])[a])
             for a, wide in enumerate(self._spectrum.shape)
         )
 
-    def forces(self, masses: Array) -> Array:
-        """Return Kᵢ∗u, as [j, kernel, dim, *lattice], for masses[j, *lattice]."""
-        spectra = 1j * self._slabs.transform(masses, self._shape)
-        fields = self._apply(spectra, self._force_multipliers)
+    def forces(self, masses: Array, out: Array | None = None) -> Array:
+        """Return Kᵢ∗u, as [j, kernel, dim, *lattice], for masses[j, *lattice].
+
+        `out` is a contiguous array of that size, to put it in.
+        """
+        fields = self._apply(masses, self._force_multipliers, 1j, out)
         return fields.reshape(len(masses), self.size, self.lattice.dim, *self.window)
 
     def potentials(self, masses: Array) -> Array:
         """Return Φᵢ∗u, as [j, kernel, *lattice]. Each Φᵢ vanishes at the reach."""
-        return self._apply(self._slabs.transform(masses, self._shape), self._potential_multipliers)
+        return self._apply(masses, self._potential_multipliers)
 
     def values(self, masses: Array) -> Array:
         """Return φᵢ(|·|)∗u, as [j, kernel, *lattice]."""
-        return self._apply(self._slabs.transform(masses, self._shape), self._value_multipliers)
+        return self._apply(masses, self._value_multipliers)
 
     def divergences(self, masses: Array) -> Array:
         """Return ∇·(Kᵢ∗u) − spikes[i] u, as [j, kernel, *lattice]."""
-        spectra = self._slabs.transform(masses, self._shape)
-        return self._apply(spectra, self._divergence_multipliers)
+        return self._apply(masses, self._divergence_multipliers)
 
     @cached_property
     def spikes(self) -> Array:
         """The weights of the δ in ∇·Kᵢ, which a lattice would blur at a wall: 2φᵢ(0) on a line."""
         return 2.0 * (self.lattice.dim == 1) * np.ravel(self._kernels(1e-9 * self._breaks[1:2]))
 
+    def _apply(
+        self, masses: Array, multipliers: Array, phase: complex = 1, out: Array | None = None
+    ) -> Array:
+        shape = (len(masses), len(multipliers), *self.window)
+        fields = np.empty(shape) if out is None else out.reshape(shape)
+        # Transforms that fit in the cache together. More of them make for fewer messages.
+        ranks = self._slabs.comm.size
+        batch = max(1, (2**16 if ranks == 1 else 2**18 * ranks) // prod(self._shape))
+        rows = max(1, batch // len(multipliers))
+        for j in range(0, len(masses), rows):
+            spectra = self._slabs.transform(masses[j : j + rows], self._shape)[:, None]
+            spectra *= phase
+            for i in range(0, len(multipliers), batch):
+                part = fields[j : j + rows, i : i + batch]
+                self._slabs.restore(spectra, multipliers[i : i + batch], self._shape, part)
+        return fields
+
+    @cached_property
+    def _potentials(self) -> Array:
+        return self._spectrum.tabulate(self._radii, -self._heights)
+
     @cached_property
     def _value_multipliers(self) -> Array:
-        exact = self._spectrum.values(self._kernels, self._breaks)
-        return self._cropped(exact)
+        """φ(|x|) itself is a sum of thin shells."""
+        spectrum, r, half = self._spectrum, self._radii, 1e-4 * self._spectrum.balls.panel
+        heights = np.vstack([self._heights, -self._heights]) / (2 * half)
+        shells = spectrum.tabulate(np.r_[r + half, r - half], heights)
+        return self._cropped(spectrum.multipliers(shells))
 
     @cached_property
     def _divergence_multipliers(self) -> Array:
-        exact = map(self._spectrum.laplacian, self._exact, self.spikes)
-        return self._cropped(exact)
-
-    def _apply(self, spectra: np.ndarray, multipliers: Array) -> Array:
-        fields = np.empty((len(spectra), len(multipliers), *self.window))
-        # Transforms that fit in the cache together. More of them make for fewer messages.
-        ranks = self._slabs.comm.size
-        batch = max(1, (2**16 if ranks == 1 else 2**19 * ranks) // prod(self._shape))
-        rows = max(1, batch // len(multipliers))
-        for j in range(0, len(spectra), rows):
-            for i in range(0, len(multipliers), batch):
-                product = spectra[j : j + rows, None] * multipliers[i : i + batch]
-                fields[j : j + rows, i : i + batch] = self._slabs.restore(product, self._shape)
-        return fields
+        potentials = self._spectrum.multipliers(self._potentials)
+        return self._cropped(map(self._spectrum.laplacian, potentials, self.spikes))
 
     @cached_property
     def _force_multipliers(self) -> Array:
@@ -187,17 +202,21 @@ class Convolution:
             np.where(np.isclose(np.abs(k) * h, np.pi, rtol=1e-12, atol=0), 0, k)
             for k, h in zip(self._spectrum.k, self.lattice.spacing, strict=True)
         ]
-        exact = (k * potential for potential in self._exact for k in slopes)
+        potentials = self._spectrum.multipliers(self._potentials)
+        exact = (k * potential for potential in potentials for k in slopes)
         return self._cropped(exact, len(slopes), 1j)
 
     @cached_property
     def _potential_multipliers(self) -> Array:
-        return self._cropped(self._exact)
+        return self._cropped(self._spectrum.multipliers(self._potentials))
 
     def _cropped(self, exact: Iterable[Array], each: int = 1, phase: complex = 1) -> Array:
         """Return the multipliers at the smaller padding. Times `phase`, they are real kernels'."""
         cropped = np.empty((self.size * each, *map(len, self._slabs.modes(self._shape))))
         for out, multiplier in zip(cropped, exact, strict=True):
-            narrow = self._slabs.crop(phase * multiplier, self._spectrum.shape, self._shape)
-            out[:] = narrow.real if phase == 1 else narrow.imag
+            if self._shape == self._spectrum.shape:
+                out[:] = multiplier
+            else:
+                narrow = self._slabs.crop(phase * multiplier, self._spectrum.shape, self._shape)
+                out[:] = narrow.real if phase == 1 else narrow.imag
         return cropped

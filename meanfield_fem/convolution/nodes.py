@@ -72,6 +72,6 @@ class GridNodes(GridSampling):
             values.reshape(-1, *self._shape), like.axes, like.times, periodic=like.periodic
         )
 
-    def _margin(self, u: Array) -> float:
+    def _margin(self) -> float:
         # These snapshots conserve no mass, so they cannot show where the walls stand.
         return 0.5 * self._centred

@@ -18,11 +18,13 @@ class Sampling(Protocol):
 
     comm: Comm
     times: Array
+    size: int
+    """The number of this rank's coefficients."""
     weights: Array
     """Quadrature weights [point]."""
     lattice: Lattice
-    slabs: Slabs | None
-    """How the ranks share out the lattice, if they do."""
+    slabs: Slabs
+    """How the ranks share out the lattice, if they do. It takes masses on its rows."""
     diameter: float
     """No pair interacts over more than this distance."""
     resolution: float
@@ -42,10 +44,7 @@ class Sampling(Protocol):
         """Return ∇u [j, dim, point]."""
 
     def spread(self, coefficients: Array) -> Array:
-        """Return the masses [j, *lattice] of u dx, whole on every rank."""
-
-    def sources(self, coefficients: Array) -> Array:
-        """Return the masses of u dx as a convolution over `slabs` takes them."""
+        """Return the masses [j, *rows] of u dx."""
 
     def gather(self, fields: Array) -> Array:
-        """Return fields[j, *lattice], or [j, *window], at the points, as [j, point]."""
+        """Return fields[j, *window] at the points, as [j, point]."""

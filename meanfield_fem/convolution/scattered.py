@@ -5,7 +5,7 @@ Weights are kept per axis: their products would take (degree + 1)ᵈ numbers a p
 """
 
 from collections.abc import Iterator
-from math import prod
+from math import factorial, prod
 from typing import Any
 
 import numba
@@ -49,8 +49,10 @@ def spline_nodes(lattice: Lattice) -> Iterator[tuple[Array, Array]]:
     for size, h, wraps in zip(lattice.shape, lattice.spacing, lattice.periodic, strict=True):
         degree = lattice.spline_degree or 1
         x = h * np.arange(size if wraps else size - degree + 1)
-        line = Lattice((size,), (h,), (wraps,), degree)
-        conditions = Scattered(line, x[:, None]).spread(np.eye(x.size))
+        # A B-spline at its knots is a high difference of a truncated power.
+        bell = np.diff(np.arange(-degree, degree + 1).clip(0) ** degree, degree + 1)
+        conditions, knots = np.zeros((x.size, size)), np.arange(x.size)[:, None]
+        np.add.at(conditions, (knots, (knots + np.arange(degree)) % size), bell / factorial(degree))
         if not wraps:  # the highest derivative has no jump at the knots nearest the ends
             jumps, ends = np.diff(np.eye(size), degree + 1, axis=0), degree // 2
             conditions = np.vstack([conditions, jumps[:ends], jumps[len(jumps) - ends :]])

@@ -5,16 +5,19 @@ holds a slab of the first axis, and then, in Fourier space, a slab of the last.
 """
 
 from collections.abc import Sequence
+from functools import lru_cache
 from math import prod
+from typing import Any
 
 import numpy as np
 from scipy import fft
 
 from ..core.types import Array
-from ..parallel import SELF, Comm
+from ..parallel import SELF, Comm, part
 
 type Shape = tuple[int, ...]
 type Box = tuple[range, ...]
+type Boxes = tuple[Box, ...]  # one for each rank
 
 LARGE = 2**14  # nodes, from which the FFTs cost more than the messages that share them out
 
@@ -31,40 +34,52 @@ def within(box: Box, outer: Box | None = None) -> tuple:
 
 
 class Slabs:
-    """FFTs of a lattice of that `shape`. Collective. By default one rank has the whole lattice."""
+    """FFTs of a lattice of that `shape`. Collective. By default one rank has the whole lattice.
 
-    def __init__(self, shape: Shape, comm: Comm = SELF, window: Box | None = None) -> None:
+    Masses come on a rank's `window`, or on its `rows` if they are already `summed` over the ranks.
+    """
+
+    def __init__(
+        self, shape: Shape, comm: Comm = SELF, window: Box | None = None, summed: bool = False
+    ) -> None:
         self.shape, self.comm = shape, comm
         self._rows = self._cut(shape, 0)
-        self.window = self._rows[comm.rank] if window is None else window
-        self._windows = comm.allgather(self.window) if comm.size > 1 else [self.window]
+        self.rows = self._rows[comm.rank]
+        self.window = self.rows if window is None else window
+        self._windows = self._rows if window is None else tuple(comm.allgather(window))
+        self._sources = self._rows if summed else self._windows
+        self._scratch: dict[str, np.ndarray] = {}
 
     def modes(self, padded: Shape) -> Box:
         """Return this rank's modes of a real FFT of that shape."""
         return self._cut((*padded[:-1], padded[-1] // 2 + 1), -1)[self.comm.rank]
 
-    def part(self, masses: Array) -> Array:
-        """Return this rank's part [..., *window] of masses that are whole on every rank."""
-        windows = np.zeros(self.shape)
-        for window in self._windows:
-            windows[within(window)] += 1
-        return masses[within(self.window)] / windows[within(self.window)]
+    def to_rows(self, masses: Array) -> Array:
+        """Return the sum [..., *rows] of the ranks' masses[..., *window]."""
+        return self._move(masses, self._windows, self._rows)
+
+    def to_window(self, fields: Array) -> Array:
+        """Return fields[..., *rows] as [..., *window]."""
+        return self._move(fields, self._rows, self._windows)
 
     def transform(self, masses: Array, padded: Shape) -> np.ndarray:
-        """Return the FFT [..., *modes] of the ranks' masses[..., *window], summed and padded."""
-        return self._forward(self._move(masses, self._windows, self._rows), self.shape, padded)
+        """Return the FFT [..., *modes] of the ranks' masses, summed and padded."""
+        return self._forward(self._move(masses, self._sources, self._rows), self.shape, padded)
 
-    def restore(self, spectrum: np.ndarray, padded: Shape) -> Array:
-        """Return the inverse FFT, as [..., *window]. The spectrum is overwritten."""
-        rows = self._backward(spectrum, padded, [slice(n) for n in self.shape], self.shape)
-        return self._move(rows, self._rows, self._windows)
+    def restore(self, spectra: np.ndarray, multipliers: Array, padded: Shape, out: Array) -> None:
+        """Put the inverse FFT of spectra × multipliers in out[..., *window]."""
+        product = self._room("product", np.broadcast_shapes(spectra.shape, multipliers.shape))
+        np.multiply(spectra, multipliers, out=product)
+        rows = self._backward(product, padded, [slice(n) for n in self.shape], self.shape)
+        self._move(rows, self._rows, self._windows, out)
 
     def crop(self, spectrum: np.ndarray, wide: Shape, narrow: Shape) -> np.ndarray:
-        """Carry a kernel's transform over to a smaller padding, by way of real space."""
-        if wide == narrow:
-            return spectrum
+        """Carry a kernel's transform over to a smaller padding, by way of real space.
+
+        The spectrum may be overwritten.
+        """
         offsets = [np.r_[: (n + 1) // 2, -(n // 2) : 0] for n in narrow]
-        kernel = self._backward(spectrum.astype(complex), wide, offsets, narrow)
+        kernel = self._backward(spectrum.astype(complex, copy=False), wide, offsets, narrow)
         return self._forward(kernel, narrow, narrow)
 
     def _forward(self, rows: Array, shape: Shape, padded: Shape) -> np.ndarray:
@@ -79,40 +94,96 @@ class Slabs:
             index = (..., kept[axis], *[slice(None)] * (-axis - 1))
             spectrum = fft.ifft(spectrum, axis=axis, overwrite_x=True)[index]
         half = (*shape[:-1], padded[-1] // 2 + 1)
-        spectrum = self._move(spectrum, self._cut(half, -1), self._cut(half, 0))
+        if self.comm.size > 1:
+            rows, lead = self._cut(half, 0), spectrum.shape[: -len(shape)]
+            room = self._room("rows", (*lead, *map(len, rows[self.comm.rank])))
+            spectrum = self._move(spectrum, self._cut(half, -1), rows, room)
         return fft.irfft(spectrum, padded[-1])[..., kept[-1]]
 
-    def _cut(self, shape: Shape, axis: int) -> list[Box]:
-        """Return every rank's slab along that axis."""
-        n, size, whole = shape[axis], self.comm.size, [range(n) for n in shape]
-        slabs = []
-        for rank in range(size):
-            whole[axis] = range(n * rank // size, n * (rank + 1) // size)
-            slabs.append(tuple(whole))
-        return slabs
+    def _cut(self, shape: Shape, axis: int) -> Boxes:
+        return _cut(shape, axis, self.comm.size)
 
-    def _move(self, values: np.ndarray, held: list[Box], wanted: list[Box]) -> np.ndarray:
+    def _room(self, use: str, shape: Shape, dtype: Any = complex) -> np.ndarray:
+        """Return an array that is kept for that use: fresh pages cost as much as their FFT."""
+        size = prod(shape) * np.dtype(dtype).itemsize
+        if use not in self._scratch or self._scratch[use].size < size:
+            self._scratch[use] = np.empty(size, np.uint8)
+        return self._scratch[use][:size].view(dtype).reshape(shape)
+
+    def _move(
+        self, values: np.ndarray, held: Boxes, wanted: Boxes, out: np.ndarray | None = None
+    ) -> np.ndarray:
         """Return the sum of the ranks' values[..., *held] in this rank's wanted box."""
-        if held == wanted == self._rows or (self.comm.size == 1 and held == wanted):
-            return values
         rank, lead = self.comm.rank, values.shape[: -len(self.shape)]
-        mine, target = held[rank], wanted[rank]
-        moved = np.zeros((*lead, *map(len, target)), values.dtype)
-        own = overlap(mine, target)
-        moved[within(own, target)] = values[within(own, mine)]
-        sent = [values[within(overlap(mine, box), mine)] for box in wanted]
-        parts = [moved[within(overlap(box, target), target)] for box in held]
-        counts = np.array([[piece.size for piece in pieces] for pieces in (sent, parts)])
-        counts[:, rank] = 0
-        outgoing, incoming = (np.empty(n, values.dtype) for n in counts.sum(axis=1))
-        for piece, end, n in zip(sent, counts[0].cumsum(), counts[0], strict=True):
+        if held == wanted == self._rows or (self.comm.size == 1 and held == wanted):
+            if out is not None:
+                out[...] = values
+            return values
+        moved = np.empty((*lead, *map(len, wanted[rank])), values.dtype) if out is None else out
+        going, coming, nodes = _routes(held, wanted, rank)
+        sent, parts = [values[index] for index in going], [moved[index] for index in coming]
+        counts = nodes * prod(lead)
+        buffer = self._room("messages", (counts.sum(),), values.dtype)
+        ends = counts.cumsum().reshape(counts.shape)
+        for piece, end, n in zip(sent, ends[0], counts[0], strict=True):
             if n:
-                outgoing[end - n : end].reshape(piece.shape)[:] = piece
-        self.comm.Alltoallv((outgoing, counts[0]), (incoming, counts[1]))
-        for part, end, n in zip(parts, counts[1].cumsum(), counts[1], strict=True):
-            if n:
-                part += incoming[end - n : end].reshape(part.shape)
+                buffer[end - n : end].reshape(piece.shape)[:] = piece
+        self.comm.Alltoallv((buffer[: ends[0, -1]], counts[0]), (buffer[ends[0, -1] :], counts[1]))
+        # Slabs tile the lattice, whereas windows may overlap and leave gaps.
+        summing = held is self._windows and held is not self._rows
+        if summing:
+            moved.fill(0)
+        for source, (piece, end, n) in enumerate(zip(parts, ends[1], counts[1], strict=True)):
+            arrived = sent[rank] if source == rank else buffer[end - n : end].reshape(piece.shape)
+            if summing:
+                piece += arrived
+            else:
+                piece[...] = arrived
         return moved
+
+
+def along(matrices: Sequence[Any], u: Array, comm: Comm = SELF) -> Array:
+    """Apply matrices[a], unless it is None, along axis a of u[j, *grid].
+
+    The ranks of `comm` share out the first axis, of u and of the result. Collective.
+    """
+    for axis, matrix in enumerate(matrices, start=1):
+        if matrix is None:
+            continue
+        if axis == 1 and comm.size > 1:  # by way of slabs of the last axis
+            before, after = (Slabs((n, *u.shape[2:]), comm) for n in matrix.shape[::-1])
+            u = along([matrix], before._move(u, before._rows, before._cut(before.shape, -1)))
+            u = after._move(u, after._cut(after.shape, -1), after._rows)
+        else:
+            moved = np.moveaxis(u, axis, 0)
+            product = matrix @ moved.reshape(len(moved), prod(moved.shape[1:]))
+            u = np.moveaxis(product.reshape(len(product), *moved.shape[1:]), 0, axis)
+    return u
+
+
+def flat(fields: Array) -> Array:
+    """Return fields[j, ...] as [j, point], even if there are none."""
+    return fields.reshape(len(fields), prod(fields.shape[1:]))
+
+
+@lru_cache(64)
+def _cut(shape: Shape, axis: int, ranks: int) -> Boxes:
+    """Return every rank's slab along that axis."""
+    whole, slabs = [range(n) for n in shape], []
+    for rank in range(ranks):
+        whole[axis] = part(shape[axis], rank, ranks)
+        slabs.append(tuple(whole))
+    return tuple(slabs)
+
+
+@lru_cache(64)
+def _routes(held: Boxes, wanted: Boxes, rank: int) -> tuple[list, list, np.ndarray]:
+    """Return the indices of what goes to each rank and comes from it, and the nodes [2, rank]."""
+    going = [overlap(held[rank], box) for box in wanted]
+    coming = [overlap(box, wanted[rank]) for box in held]
+    nodes = np.array([[prod(map(len, box)) for box in boxes] for boxes in (going, coming)])
+    nodes[:, rank] = 0  # its own are not sent
+    return [within(b, held[rank]) for b in going], [within(b, wanted[rank]) for b in coming], nodes
 
 
 def overlap(a: Box, b: Box) -> Box:

@@ -6,8 +6,8 @@ import basix
 import numpy as np
 
 from .. import parallel
-from ..convolution.grid import along_axes
 from ..convolution.scattered import spline_nodes
+from ..convolution.slabs import Slabs, along, flat
 from ..core.types import Array
 from .density import MeshDensity
 from .quadrature import Quadrature, Transfer, lattice_for
@@ -33,7 +33,7 @@ class MeshSampling:
         spacing = max(1.5 * self.resolution, domain.extent.max() / FINEST[domain.dim - 1])
         self.lattice = lattice_for(self._rule, spacing, 3 if domain.dim == 3 else 5)
         self._transfer = Transfer(domain, self.lattice, self.points, self.weights)
-        self.slabs = self._transfer.slabs
+        self.slabs, self.size = _summed(self._transfer), density.u.shape[1]
 
     @property
     def points(self) -> Array:
@@ -49,10 +49,11 @@ class MeshSampling:
         return self._rule.gradients(coefficients.take(self._density.dofmap, axis=1))
 
     def spread(self, coefficients: Array) -> Array:
-        return self._transfer.spread(self.values(coefficients))
+        return self.spread_to_rows(self.values(coefficients))
 
-    def sources(self, coefficients: Array) -> Array:
-        return self._transfer.sources(self.values(coefficients))
+    def spread_to_rows(self, values: Array) -> Array:
+        """Return the masses [j, *rows] of v dx, for v[j, point]."""
+        return self.slabs.to_rows(self._transfer.sources(values))
 
     def gather(self, fields: Array) -> Array:
         return self._transfer.gather(fields)
@@ -70,40 +71,35 @@ class CondensedSampling:
     def __init__(self, density: MeshDensity) -> None:
         self.fine = fine = MeshSampling(density, 2 * _degree(density))
         self.comm, self.times, self.diameter = fine.comm, fine.times, fine.diameter
-        self.lattice, self.snapshots = fine.lattice, fine.snapshots
+        self.lattice, self.size, self.snapshots = fine.lattice, fine.size, fine.snapshots
         self.resolution = max(fine.resolution, min(self.lattice.spacing) / 1.5)
         axes, self._cardinals = zip(*spline_nodes(self.lattice), strict=True)
-        shape = [x.size for x in axes]
-        self._mine = parallel.share(int(np.prod(shape)), self.comm)
-        index = np.unravel_index(np.array(self._mine, int), shape)
-        nodes = np.column_stack([x[i] for x, i in zip(axes, index, strict=True)])
+        rows = parallel.share(axes[0].size, self.comm)
+        self._rows = slice(rows.start, rows.stop)
+        nodes = flat(np.array(np.meshgrid(axes[0][self._rows], *axes[1:], indexing="ij"))).T
         self.points = density.domain.box[0] + nodes
         self.weights = np.full(len(nodes), np.prod(self.lattice.spacing))
         self._transfer = Transfer(density.domain, self.lattice, self.points, self.weights)
-        self.slabs = self._transfer.slabs
+        self.slabs = _summed(self._transfer)
 
     def values(self, coefficients: Array) -> Array:
         return self._at_nodes(self.spread(coefficients))
 
     def gradients(self, coefficients: Array) -> Array:
         def gradient(u: Array) -> Array:
-            return self._at_nodes(self.fine._transfer.spread(self.fine.gradients(u)[0]))[None]
+            return self._at_nodes(self.fine.spread_to_rows(self.fine.gradients(u)[0]))[None]
 
         return _one_by_one(gradient, coefficients)
 
     def spread(self, coefficients: Array) -> Array:
         return _one_by_one(self.fine.spread, coefficients)
 
-    def sources(self, coefficients: Array) -> Array:
-        masses = self.spread(coefficients)
-        return self.slabs.part(masses) if self.slabs else masses
-
     def gather(self, fields: Array) -> Array:
         return self._transfer.gather(fields)
 
     def _at_nodes(self, masses: Array) -> Array:
-        mine = slice(self._mine.start, self._mine.stop)
-        return along_axes(self._cardinals, masses)[:, mine] / self.weights
+        nodes = along(self._cardinals, masses, self.slabs.comm)
+        return flat(nodes if self.slabs.comm.size > 1 else nodes[:, self._rows]) / self.weights
 
 
 def sample(density: MeshDensity) -> MeshSampling | CondensedSampling:
@@ -113,6 +109,12 @@ def sample(density: MeshDensity) -> MeshSampling | CondensedSampling:
     points = rule.size * parallel.total(domain.cells, domain.comm)
     crowded = domain.dim > 1 and points > CROWDED
     return CondensedSampling(density) if crowded else MeshSampling(density)
+
+
+def _summed(transfer: Transfer) -> Slabs:
+    """Return slabs that take masses on their rows, and give fields on the transfer's window."""
+    shared, shape = transfer.slabs, transfer.lattice.shape
+    return Slabs(shape, shared.comm, shared.window, summed=True) if shared else Slabs(shape)
 
 
 def _degree(density: MeshDensity) -> int:

@@ -111,7 +111,7 @@ def exploration(experiments: Sequence[Series]) -> Exploration:
 
 def negligible(series: Series, nu: float, estimate: Estimate) -> float:
     """Return the size of a kernel whose drift is a fifth of diffusion's at a typical distance."""
-    mass = abs(float(series.integral(series.sampling.values(series.sampling.snapshots(0, 1)))[0]))
+    mass = abs(float(series.integral(series.sampling.values(series.pick([0])))[0]))
     return 0.2 * nu / max(mass * float(estimate.kernel.exploration.quantile(0.5)), 1e-300)
 
 

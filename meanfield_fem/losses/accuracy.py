@@ -32,8 +32,7 @@ class Accuracy:
         rough = np.zeros(times.size)
         rough[kept] = sample_weights(times[kept]) / series.duration if times.size > 2 else [1, 0]
         self._rules = np.array([series.weights, series.weights - rough])
-        with parallel.together(series.comm):
-            self._means = np.zeros((2, 1)) * series.sampling.snapshots(0, 1)
+        self._means = np.zeros((2, series.sampling.size))
 
     def add(self, chunk: Chunk) -> None:
         self._means += self._rules[:, chunk.indices] @ chunk.snapshots

@@ -4,9 +4,10 @@ from math import prod
 
 import numpy as np
 
+from ..convolution.grid import GridSampling
 from ..convolution.lattice import Convolution
 from ..convolution.sampling import Sampling
-from ..core.types import Array
+from ..core.types import Array, Kernel
 
 
 def acting(sampling: Sampling, breaks: Array) -> Array:
@@ -16,15 +17,24 @@ def acting(sampling: Sampling, breaks: Array) -> Array:
     )
 
 
-def drifts(
-    sampling: Sampling, convolution: Convolution, masses: Array, points: int | None = None
-) -> Array:
-    """Return Kᵢ∗u, as [j, kernel, dim, point], for masses[j, *lattice].
+def convolving(sampling: Sampling, kernels: Kernel, breaks: Array) -> Convolution:
+    """Return the convolution that takes what the sampling spreads, and gives what it gathers."""
+    return Convolution(sampling.lattice, kernels, acting(sampling, breaks), sampling.slabs)
 
-    `points` counts those in the convolution's window, if they are not all of the sampling's.
+
+def drifts(
+    sampling: Sampling, convolution: Convolution, masses: Array, room: Array | None = None
+) -> Array:
+    """Return Kᵢ∗u, as [j, kernel, dim, point], for the masses of u. Collective.
+
+    It is put at the start of `room`, if that is given.
     """
-    lattice, points = sampling.lattice, sampling.weights.size if points is None else points
-    fields = np.empty((len(masses), convolution.size, lattice.dim, points))
+    lattice = sampling.lattice
+    shape = len(masses), convolution.size, lattice.dim, sampling.weights.size
+    fields = np.empty(shape) if room is None else room[: prod(shape)].reshape(shape)
+    if isinstance(sampling, GridSampling):  # its points are the lattice's
+        convolution.forces(masses, fields)
+        return fields
     step = max(1, 2**15 // (convolution.size * prod(lattice.shape)))
     for j in range(0, len(masses), step):
         forces = convolution.forces(masses[j : j + step])

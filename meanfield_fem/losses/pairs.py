@@ -18,28 +18,34 @@ class Pairs:
     def __init__(self, series: Series, reach: float = 0.0) -> None:
         self._series = series
         self._extent = max(series.sampling.diameter, reach)
-        self.spectrum = RadialSpectrum(series.sampling.lattice, self._extent)
+        self.spectrum = RadialSpectrum(series.sampling.lattice, self._extent, series.sampling.slabs)
         self._power = np.zeros(self.spectrum.balls.shape)
+        # Ranks that all hold the same small lattice take turns with its transforms.
+        whole = series.sampling.slabs.comm.size == 1
+        self._alike = series.sampling.comm if whole else parallel.SELF
 
-    def add(self, chunk: Chunk, team: parallel.Comm = parallel.SELF) -> None:
-        """Add a chunk, or this rank's share of one that a whole `team` holds."""
+    def add(self, chunk: Chunk, masses: Array | None = None) -> None:
+        """Add a chunk, whose modes' `masses` may be known already. Collective."""
+        masses = self._series.sampling.spread(chunk.modes) if masses is None else masses
         mixing = np.linalg.qr(np.sqrt(chunk.weights)[:, None] * chunk.amplitudes, "r")
-        if mine := parallel.share(len(mixing), team):
-            self._power += self.power(mixing[mine] @ chunk.modes)
+        mixing = mixing[parallel.share(len(mixing), self._alike)]
+        self._power += self.spectrum.power(np.tensordot(mixing, masses, 1))
 
-    def power(self, snapshots: Array) -> Array:
-        """Return the sum of the snapshots' power spectra."""
-        return self.spectrum.power(self._series.sampling.spread(snapshots))
+    def gained(self, ends: Array, r: Array) -> Array:
+        """Return how many more pairs are within r in ends[1] than in ends[0]. Collective."""
+        series, spectrum = self._series, self.spectrum
+        first, last = (spectrum.power(masses[None]) for masses in series.sampling.spread(ends))
+        copies = series.comm.size // spectrum.slabs.comm.size
+        return spectrum.pairs_within(last - first, r, series.comm) / copies
 
     def exploration(self) -> Exploration:
         """Return ρ. Collective."""
         sampling = self._series.sampling
-        power = parallel.total(self._power, self._series.across)
         extent = self._extent if any(sampling.lattice.periodic) else sampling.diameter
         cells = max(1024, round(4 * extent / min(sampling.lattice.spacing)))
         r, step = np.linspace(0, extent, cells + 1, retstep=True)
         shells = np.maximum(np.add.outer([-step / 20, step / 20], r), 0)
-        within = self.spectrum.pairs_within(power, shells.ravel(), self._series.comm)
+        within = self.spectrum.pairs_within(self._power, shells.ravel(), self._series.comm)
         within = within.reshape(shells.shape)
         density = (within[1] - within[0]) / (shells[1] - shells[0])
         if not density.max() > 0:

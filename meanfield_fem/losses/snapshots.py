@@ -1,8 +1,9 @@
 """Snapshots in chunks, shared over the ranks and compressed in time."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ CHUNK_SNAPSHOTS = 128
 CHUNK_VALUES = 2**24  # 128 MB of snapshots
 FIELD_VALUES = 2**27  # 1 GB of convolutions
 CHUNK_SHARE, FIELD_SHARE = 1 / 64, 1 / 8  # nor more than these fractions of the memory allowed
+SLAB = 2**13  # points to a rank, from which even a long series is split in space
 
 
 @dataclass(frozen=True)
@@ -34,14 +36,16 @@ class Chunk:
     snapshots: Array
     amplitudes: Array
     modes: Array
+    room: Array
+    """Space for the modes' fields. The next chunk takes it over, since fresh pages are slow."""
 
 
 class Series:
     """One experiment's snapshots. Collective over `comm`.
 
-    A mesh is already shared out in space, so all its ranks take every chunk together. A grid's
-    chunks are dealt out over `across`, or taken together by a `team`. They do not depend on the
-    number of ranks, and so neither do the results.
+    A mesh or a wide grid is shared out in space, over the ranks of `sampling.comm`, which take
+    every chunk together. A narrow grid's chunks are dealt out over `across`. Chunks do not depend
+    on the number of ranks, unless memory is short, and so neither do the results.
     """
 
     def __init__(self, density: Any, comm: parallel.Comm | None = None) -> None:
@@ -51,9 +55,11 @@ class Series:
         if isinstance(density, GridDensity):
             if density.masked:
                 raise InputError('Only method="likelihood" can do without the missing samples.')
-            self.comm = self.across = parallel.world(comm)
-            with parallel.together(self.comm):
-                self.sampling = GridSampling(density)
+            self.comm = parallel.world(comm)
+            shared = _split_in_space(density, self.comm)
+            self.across = parallel.SELF if shared else self.comm
+            with parallel.together(self.across):
+                self.sampling = GridSampling(density, self.comm if shared else parallel.SELF)
         else:
             from ..fem.sampling import sample
 
@@ -64,10 +70,11 @@ class Series:
             raise InputError("One snapshot shows no motion. Give at least two.")
         self.duration = float(self.times[-1] - self.times[0])
         self._allowed = min(self.comm.allgather(memory())) / 8  # in numbers
-        self._points = max(self.sampling.comm.allgather(self.sampling.weights.size))
-        size = max(self._points, *self.sampling.comm.allgather(density.u.shape[1]))
-        values = int(min(CHUNK_VALUES, CHUNK_SHARE * self._allowed))
-        count = -(-self.times.size // np.clip(values // size, 8, CHUNK_SNAPSHOTS))
+        sampling = self.sampling
+        self._points = np.array(sampling.comm.allgather(sampling.weights.size))
+        sizes = np.maximum(self._points, sampling.comm.allgather(sampling.size))
+        most = self._fitting(sizes, CHUNK_VALUES, CHUNK_SHARE)
+        count = -(-self.times.size // np.clip(most, 8, CHUNK_SNAPSHOTS))
         self._edges = np.arange(count + 1) * self.times.size // count
 
     @cached_property
@@ -75,49 +82,49 @@ class Series:
         """The weights of the mean over time."""
         return sample_weights(self.times) / self.duration
 
-    @cached_property
-    def team(self) -> parallel.Comm:
-        """The ranks that had better split a grid in space, because its chunks are too few."""
-        rounds = (self._edges.size - 1) / self.across.size
-        uneven = rounds < 4 or rounds < 0.9 * np.ceil(rounds)
-        shape = self.sampling.lattice.shape
-        return self.across if uneven and worth_sharing(shape, self.across) else parallel.SELF
-
-    def chunks(self, fields: int = 1, team: parallel.Comm = parallel.SELF) -> Iterator[Chunk]:
+    def chunks(self, fields: int = 0) -> Iterator[Chunk]:
         """Yield this rank's chunks, each small enough to hold that many `fields` for every mode.
 
-        All ranks of a `team` get every chunk. Call it inside `parallel.together(self.across)`.
+        Call it inside `parallel.together(self.across)`.
         """
-        sampling, edges, points = self.sampling, self._edges, self._points
+        sampling, edges, points = self.sampling, self._edges, int(self._points.max())
         # One mode's fields, and the kernels' transforms on a lattice padded to twice the size.
         lattice = sampling.lattice
-        padded = 2**lattice.dim * np.prod(lattice.shape)
+        padded = 2**lattice.dim * np.prod(lattice.shape) / sampling.slabs.comm.size
         require_memory(
-            8.0 * (fields + 16) * (2 * points + padded) / team.size,
+            8.0 * (fields + 16) * (2 * points + padded),
             f"Convolving {points:,} points with {fields:,} kernel components",
             "Use a smaller basis or a coarser grid, or more ranks.",
         )
-        most = int(min(FIELD_VALUES, FIELD_SHARE * self._allowed)) // (points * fields)
-        for k in parallel.share(edges.size - 1, self.across if team.size == 1 else parallel.SELF):
+        most = self._fitting(max(fields, 1) * self._points, FIELD_VALUES, FIELD_SHARE)
+        most = int(np.clip(most, 1, np.diff(edges).max()))
+        room = np.empty(most * fields * sampling.weights.size)  # only what is used takes memory
+        for k in parallel.share(edges.size - 1, self.across):
             start, stop = edges[k : k + 2]
-            with parallel.together(sampling.comm if team.size == 1 else team):
+            with parallel.together(sampling.comm):
                 snapshots = sampling.snapshots(start, stop)
-            yield from self._split(range(start, stop), snapshots, most)
+            yield from self._split(range(start, stop), snapshots, most, room)
 
-    def _split(self, indices: range, snapshots: Array, most: int) -> Iterator[Chunk]:
+    def pick(self, indices: Iterable[int]) -> Array:
+        """Return the coefficients of a few snapshots. Collective."""
+        with parallel.together(self.comm):
+            return np.concatenate([self.sampling.snapshots(k, k + 1) for k in indices])
+
+    def _fitting(self, sizes: Array, values: int, share: float) -> int:
+        """Return how many arrays of sizes[rank] fit in `values`, and in a `share` of memory."""
+        return int(min(values / sizes.sum(), share * self._allowed / sizes.max()))
+
+    def _split(self, indices: range, snapshots: Array, most: int, room: Array) -> Iterator[Chunk]:
         amplitudes, modes = self._compress(snapshots)
-        if len(modes) <= max(most, 1):
-            yield Chunk(indices, self.weights[indices], snapshots, amplitudes, modes)
+        if len(modes) <= most:
+            yield Chunk(indices, self.weights[indices], snapshots, amplitudes, modes, room)
         else:
             for half in slice(len(indices) // 2), slice(len(indices) // 2, None):
-                yield from self._split(indices[half], snapshots[half], most)
+                yield from self._split(indices[half], snapshots[half], most, room)
 
     def change(self) -> float:
         """Return how far the middle and last snapshots are from the first, relative to it."""
-        with parallel.together(self.comm):
-            picks = 0, self.times.size // 2, self.times.size - 1
-            some = np.concatenate([self.sampling.snapshots(k, k + 1) for k in picks])
-        u = self.sampling.values(some)
+        u = self.sampling.values(self.pick([0, self.times.size // 2, self.times.size - 1]))
         return float(
             np.sqrt(self.integral((u - u[0]) ** 2).max() / (self.integral(u[0] ** 2) + 1e-300))
         )
@@ -134,6 +141,13 @@ class Series:
         factor = np.tril(factor[:, :rank]) if gram.any() else np.eye(len(gram), 1)
         mixing = linalg.solve_triangular(factor[:rank], np.eye(rank), lower=True)
         return factor[np.argsort(order)], mixing @ snapshots[order[:rank] - 1]
+
+
+def _split_in_space(density: GridDensity, comm: parallel.Comm) -> bool:
+    """Is each rank's slab worth its messages, or are the chunks too few to be dealt out?"""
+    shape = density.u.shape[1:]
+    rounds = density.times.size / CHUNK_SNAPSHOTS / comm.size
+    return worth_sharing(shape, comm) and (rounds < 4 or prod(shape) >= SLAB * comm.size)
 
 
 def check_density(data: object) -> None:

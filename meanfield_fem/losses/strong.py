@@ -9,8 +9,9 @@ import numpy as np
 from scipy import linalg
 
 from .. import parallel
-from ..convolution.grid import GridSampling, along_axes, derivative
+from ..convolution.grid import GridSampling, derivative
 from ..convolution.lattice import Convolution
+from ..convolution.slabs import Slabs, along, flat
 from ..core.bases import Basis, BSplines
 from ..core.equations import NormalEquations, Unknown
 from ..core.errors import InputError
@@ -37,7 +38,9 @@ def assemble(
         )
     sampling, survey, lattice = series.sampling, Survey(series), series.sampling.lattice
     breaks = acting(sampling, basis.breaks)
-    convolution, pairs = Convolution(lattice, basis, breaks), Pairs(series, breaks[-1])
+    slabs, pairs = sampling.slabs, Pairs(series, breaks[-1])
+    # Its fields stay on the rows, where differences can be taken.
+    convolution = Convolution(lattice, basis, breaks, Slabs(lattice.shape, slabs.comm))
     splines, history = _smooth_in_time(series, survey, pairs)
     smooth = _smooth_in_space(series, survey, sampling.values(history), splines)
     slower, rates = splines.derivative()
@@ -53,10 +56,12 @@ def assemble(
         now = splines(nodes[k])
         u, laplacian, *gradient = np.tensordot(now, smooth, 1)
         forces = convolution.forces(np.tensordot(now, masses, 1)[None])[0]
-        sources = sum(along_axes([*[None] * a, d], forces[:, a]) for a, d in enumerate(slopes))
-        terms = sampling.gather(np.reshape(sources, (-1, *lattice.shape))) * u
+        sources = np.zeros_like(forces[:, 0])
+        for axis, matrix in enumerate(slopes):
+            sources += along([*[None] * axis, matrix], forces[:, axis], slabs.comm)
+        terms = sampling.gather(slabs.to_window(sources)) * u
         for axis, slope in enumerate(gradient):
-            terms += sampling.gather(forces[:, axis]) * slope
+            terms += sampling.gather(slabs.to_window(forces[:, axis])) * slope
         change = slower(nodes[k]) @ rates @ smooth[:, 0]
         rows = np.vstack([terms, laplacian, change])
         gram += weights[k] / series.duration * (rows * sampling.weights) @ rows.T
@@ -94,7 +99,7 @@ def _smooth_in_time(series: Series, survey: Survey, pairs: Pairs) -> tuple[BSpli
         misfit = np.sum((moments - values @ (fit @ moments)) ** 2) + CLEAN**2 * np.sum(moments**2)
         options.append((misfit / max(t.size - size, 1) ** 2, splines, fit))
     _, splines, fit = options[series.comm.bcast(np.argmin([option[0] for option in options]))]
-    history = np.zeros((splines.size, survey.snapshots.shape[1]))
+    history = np.zeros((splines.size, sampling.size))
     with parallel.together(series.across):
         for chunk in series.chunks():
             history += fit[:, chunk.indices] @ chunk.snapshots
@@ -141,11 +146,12 @@ def _fit_on_grid(sampling: GridSampling, u: Array, spacing: float) -> Array:
             design.append(np.zeros((n, count)))
             np.add.at(design[-1], (np.arange(n)[:, None], at), local)
         rules.append((design, linalg.pinv(design[0], rtol=1e-8)))
-    shapes = along_axes([fit for _, fit in rules], u.reshape(-1, *lattice.shape))
-    shapes = shapes.reshape(len(u), *(len(fit) for _, fit in rules))
+    u = u.reshape(len(u), *map(len, sampling.slabs.rows))
+    shapes = along([fit for _, fit in rules], u, sampling.comm)
 
     def partial(axis: int, order: int) -> Array:
-        return along_axes([d[order * (a == axis)] for a, (d, _) in enumerate(rules)], shapes)
+        matrices = [d[order * (a == axis)] for a, (d, _) in enumerate(rules)]
+        return flat(along(matrices, shapes, sampling.comm))
 
     axes = range(lattice.dim)
     laplacian = np.sum([partial(a, 2) for a in axes], axis=0)

@@ -1,12 +1,15 @@
 """What a few snapshots tell of them all: their noise, their width, and where their mass lies."""
 
 from functools import reduce
+from itertools import product
 
 import numpy as np
 from scipy import sparse
 
 from .. import parallel
-from ..convolution.grid import GridSampling, along_axes
+from ..convolution.grid import GridSampling
+from ..convolution.reading import read
+from ..convolution.slabs import Slabs, along
 from ..core.errors import InputError
 from ..core.quadrature import interpolation
 from ..core.types import Array
@@ -20,18 +23,18 @@ class Survey:
     """Snapshots spread evenly over the series, and what follows from them. Collective.
 
     The noise ε is taken to be independent from sample to sample, so that ∫ f ε dx has the variance
-    ∫ f² `power` dx. `support` is true on the lattice wherever u ever stands out from it.
+    ∫ f² `power` dx. `support` is true on the lattice's rows where u ever stands out from it.
     """
 
     def __init__(self, series: Series) -> None:
         sampling, count = series.sampling, series.times.size
         self._sampling = sampling
         picks = np.unique(np.linspace(0, count - 1, SNAPSHOTS).round().astype(int))
-        with parallel.together(series.comm):
-            self.snapshots = np.concatenate([sampling.snapshots(k, k + 1) for k in picks])
-            if isinstance(sampling, GridSampling):
+        self.snapshots = series.pick(picks)
+        if isinstance(sampling, GridSampling):
+            with parallel.together(series.across):
                 variance, self.power = _grid_noise(series, sampling, picks)
-        if not isinstance(sampling, GridSampling):
+        else:
             variance = _mesh_noise(self.snapshots, sampling.comm)
             cell = sampling.resolution**sampling.lattice.dim
             self.power = np.full(sampling.weights.size, variance * cell)
@@ -46,12 +49,12 @@ class Survey:
         cell = float(np.prod(sampling.lattice.spacing))
         self.mass_deviation = float(np.sqrt(series.integral(self.power) / volume * cell))
         """The typical noise in the mass at a point of the lattice."""
-        self.support = _support(masses, self.mass_deviation)
+        self.support = _support(masses, self.mass_deviation, sampling.slabs)
         peaks = np.abs(self.u).max(axis=0)
-        self.inside = sampling.gather(self.support[None].astype(float))[0] > 0.5
+        self.inside = sampling.gather(sampling.slabs.to_window(1.0 * self.support[None]))[0] > 0.5
         """The same at the points, less those where u is negligible."""
         self.inside &= peaks >= 1e-6 * max(sampling.comm.allgather(peaks.max(initial=0)))
-        self.width = _width(masses, sampling.lattice.spacing)
+        self.width = _width(masses, sampling.lattice.spacing, sampling.slabs)
         """The standard deviation of a Gaussian that is as sharp as u."""
 
     def denoised(self, chunk: Chunk) -> tuple[Array, Array]:
@@ -65,6 +68,17 @@ class Survey:
     def masses(self, coefficients: Array) -> Array:
         """Spread u to the lattice, less the noise in empty space, which a long kernel amplifies."""
         return self._sampling.spread(coefficients) * self.support
+
+    def noise(self, count: int) -> Array:
+        """Return draws [count, *rows] of the noise in those masses, the same on any ranks."""
+        slabs, random = self._sampling.slabs, np.random.default_rng(0)
+        draws = np.empty((count, *self.support.shape))
+        for draw, rank in product(draws, range(slabs.comm.size)):
+            rows = len(parallel.part(slabs.shape[0], rank, slabs.comm.size))
+            slab = random.standard_normal((rows, *slabs.shape[1:]))
+            if rank == slabs.comm.rank:
+                draw[:] = self.mass_deviation * self.support * slab
+        return draws
 
 
 def check_sign(series: Series, u: Array) -> Array:
@@ -94,16 +108,21 @@ def _grid_noise(series: Series, sampling: GridSampling, picks: Array) -> tuple[f
     """Return the mean variance, and the power, from high differences in space and time at once."""
     density, run = series.density, min(RUN, series.times.size)
     starts = np.unique((picks - run // 2).clip(0, series.times.size - run))
-    rough = np.empty((starts.size, *map(len, density.axes)))
-    for row, k in zip(rough, starts, strict=True):
-        t = series.times[k : k + run]
-        weights = 1 / ((t[:, None] - t) / np.ptp(t) + np.eye(run)).prod(axis=1)
-        row[:] = np.tensordot(weights / np.linalg.norm(weights), density.snapshots(k, k + run), 1)
-    variance = (along_axes([_differences(x, 7) for x in density.axes], rough) ** 2).mean(axis=0)
-    cells = reduce(np.multiply.outer, map(np.gradient, density.axes))
+    comm, mine = sampling.comm, parallel.share(density.axes[0].size, sampling.comm)
+    rows, differences = slice(mine.start, mine.stop), [_differences(x, 7) for x in density.axes]
+    widths = list(map(np.gradient, density.axes))
+    cells = reduce(np.multiply.outer, widths[1:], widths[0][rows])
+    rough = np.empty((starts.size, *cells.shape))
+    with parallel.together(comm):
+        for row, k in zip(rough, starts, strict=True):
+            t = series.times[k : k + run]
+            weights = 1 / ((t[:, None] - t) / np.ptp(t) + np.eye(run)).prod(axis=1)
+            weights /= np.linalg.norm(weights)
+            row[:] = np.tensordot(weights, read(density, k, k + run, rows), 1)
+    variance = (along(differences, rough, comm) ** 2).mean(axis=0)
     carry = [interpolation(x, even, 2) for x, even in zip(density.axes, sampling.axes, strict=True)]
-    power = along_axes(carry, variance.reshape(1, *cells.shape) * cells)[0]
-    return float(variance.mean()), power.clip(0)
+    power = along(carry, (variance * cells)[None], comm).ravel()
+    return float(parallel.total(variance.sum(), comm) / np.prod(density.u.shape[1:])), power.clip(0)
 
 
 def _mesh_noise(snapshots: Array, comm: parallel.Comm) -> float:
@@ -113,24 +132,27 @@ def _mesh_noise(snapshots: Array, comm: parallel.Comm) -> float:
     return max(float(squares[len(squares) // 3 - (len(squares) == 3)]) / size, 0.0)
 
 
-def _support(masses: Array, deviation: float) -> np.ndarray:
+def _support(masses: Array, deviation: float, slabs: Slabs) -> np.ndarray:
     """Return where local means are five standard errors from zero, and a margin around that."""
     radius = (4, 2, 1)[masses.ndim - 2]
     boxes = [
         sparse.diags_array([1.0] * (2 * k + 1), offsets=range(-k, k + 1), shape=(n, n))
-        for n, k in ((n, min(radius, n - 1)) for n in masses.shape[1:])
+        for n, k in ((n, min(radius, n - 1)) for n in slabs.shape)
     ]
     error = deviation * (2 * radius + 1) ** ((masses.ndim - 1) / 2)
-    sums = along_axes(boxes, masses)
+    sums = along(boxes, masses, slabs.comm)
     seen = (sums.max(axis=0) > 5 * error) | (sums.mean(axis=0) > 4 * error / np.sqrt(len(sums)))
-    seen = along_axes(boxes, seen.reshape(1, *masses.shape[1:]).astype(float)) > 0
-    return (seen if seen.any() else ~seen).reshape(masses.shape[1:])
+    seen = along(boxes, 1.0 * seen[None], slabs.comm)[0] > 0
+    return seen if parallel.total(seen.sum(), slabs.comm) else ~seen
 
 
-def _width(masses: Array, spacing: tuple[float, ...]) -> float:
+def _width(masses: Array, spacing: tuple[float, ...], slabs: Slabs) -> float:
     """Compare the autocorrelations at one and two steps, neither of which white noise enters."""
     curvature = 0.0
-    for axis, h in enumerate(spacing, start=1):
-        near, far = (np.vdot(masses, np.roll(masses, k, axis)) for k in (1, 2))
+    for axis, (n, h) in enumerate(zip(slabs.shape, spacing, strict=True)):
+        shift = [*[None] * axis, sparse.eye_array(n, format="csr")[np.arange(-1, n - 1)]]
+        once = along(shift, masses, slabs.comm)
+        near = parallel.total(np.vdot(masses, once), slabs.comm)
+        far = parallel.total(np.vdot(masses, along(shift, once, slabs.comm)), slabs.comm)
         curvature += np.log(near / far) / h**2 if near > far > 0 else 0.0
     return float(np.sqrt(0.75 * len(spacing) / max(curvature, 1e-300)))

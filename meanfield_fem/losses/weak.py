@@ -18,7 +18,7 @@ from ..core.equations import NormalEquations, Unknown
 from ..core.quadrature import gauss, interpolation
 from ..core.types import Array, Kernel, Progress, silent
 from .bumps import Bumps
-from .drifts import acting, drifts
+from .drifts import acting, convolving, drifts
 from .pairs import Pairs
 from .snapshots import Series
 from .survey import Survey
@@ -49,7 +49,7 @@ def residual(series: Series, kernel: Kernel, breaks: Array, nu: float) -> Residu
     """Test φ, smooth between `breaks` from 0 to its reach, against the data. Collective."""
     sampling, survey = series.sampling, Survey(series)
     bumps = Bumps(series, max(1.5 * survey.width, 4 * sampling.resolution), survey.inside, MOST)
-    convolution = Convolution(sampling.lattice, kernel, acting(sampling, np.asarray(breaks, float)))
+    convolution = convolving(sampling, kernel, np.asarray(breaks, float))
     change, mean, doubt = _windows(series.times, 6)
     terms, masses = _integrate(series, survey, bumps, convolution, change, np.r_[mean, doubt])
     moved, (diffusion, drift) = terms[0], terms[1].transpose(2, 0, 1)[::-1]
@@ -80,7 +80,7 @@ def assemble(
     sampling, survey = series.sampling, Survey(series)
     bumps = Bumps(series, max(survey.width / 2, 2 * sampling.resolution), survey.inside, MOST)
     breaks = acting(sampling, basis.breaks)
-    convolution = Convolution(sampling.lattice, basis, breaks)
+    convolution = convolving(sampling, basis, breaks)
     pairs = Pairs(series, breaks[-1])
     change, mean, doubt = _windows(series.times, 24 if sampling.lattice.dim == 1 else 10)
     # In these combinations of the windows, rows of different windows have independent noise.
@@ -105,7 +105,7 @@ def assemble(
     for _ in range(3):  # the covariance depends on φ, so a rough fit and it take turns
         c = _pilot(*_whiten(G, y, covariance + level * shape, slips), unknown)
         c = sampling.comm.bcast(np.r_[c, [] if nu is None else nu])
-        pilot = Convolution(sampling.lattice, lambda r, c=c: basis.matrix(r) @ c[:-1], breaks)  # type: ignore[misc]
+        pilot = convolving(sampling, lambda r, c=c: basis.matrix(r) @ c[:-1], breaks)  # type: ignore[misc]
         covariance = direct + _flux_covariance(series, survey, bumps, pilot, c[-1])
         slips = _slips(errors @ c, mixing)
         level, ratio = _excess(y - G @ c[: G.shape[-1]], covariance, shape, slips, least)
@@ -163,7 +163,7 @@ def _integrate(
             moved += bumps.moments(change[:, at] @ u)
             flows[:, -1] += bumps.outflows(sampling.gradients(mean[:, at] @ chunk.snapshots))
             amplitudes, modes = survey.denoised(chunk)
-            fields = drifts(sampling, convolution, survey.masses(modes))
+            fields = drifts(sampling, convolution, survey.masses(modes), chunk.room)
             step = max(1, 2**18 // max(fields[0].size, 1))
             for j in range(0, len(u), step):
                 local = np.tensordot(amplitudes[j : j + step], fields, 1)
@@ -185,8 +185,7 @@ def _flux_covariance(
     covariance = nu**2 * bumps.gram(bumps.laplacians, survey.power)
     for slope, square in zip(bumps.slopes, (drift**2).mean(axis=0), strict=True):
         covariance += bumps.gram(slope, square * survey.power)
-    draws = np.random.default_rng(0).standard_normal((PROBES, *survey.support.shape))
-    fields = drifts(sampling, convolution, survey.mass_deviation * survey.support * draws)[:, 0]
+    fields = drifts(sampling, convolution, survey.noise(PROBES))[:, 0]
     for u in survey.u:
         flows = parallel.total(bumps.outflows(fields * u), sampling.comm)
         covariance += flows.T @ flows / (PROBES * len(survey.u))

@@ -21,8 +21,12 @@ def test_a_shared_lattice_convolves_like_a_whole_one(shape, periodic, windows):
         "empty": tuple(range(n * (WORLD.rank == 0)) for n in shape),
     }[windows]
     slabs = Slabs(shape, WORLD, window)
+    copies = np.zeros(shape)
+    for box in WORLD.allgather(slabs.window):
+        copies[within(box)] += 1
+    part = (masses / copies)[within(slabs.window)]
     arguments = lattice, lambda r: np.column_stack([r, np.cos(r)]), np.array([0, 6.0])
     whole, shared = Convolution(*arguments), Convolution(*arguments, slabs)
     for name in "forces", "potentials", "values", "divergences":
         expected = getattr(whole, name)(masses)[within(slabs.window)]
-        assert getattr(shared, name)(slabs.part(masses)) == pytest.approx(expected, abs=1e-8)
+        assert getattr(shared, name)(part) == pytest.approx(expected, abs=1e-8)

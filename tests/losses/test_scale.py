@@ -9,6 +9,8 @@ from mpi4py import MPI
 import meanfield_fem as mf
 from meanfield_fem.convolution import scattered, slabs
 from meanfield_fem.fem import sampling
+from meanfield_fem.losses import weak
+from meanfield_fem.losses.snapshots import Series
 
 WORLD = MPI.COMM_WORLD
 NU, TIMES = 0.1, np.linspace(0, 1, 21)
@@ -55,6 +57,58 @@ def test_sharing_out_the_lattice_does_not_change_the_equations(kind, monkeypatch
     shared = mf.assemble(data, mf.BSplines(4, 8))
     agree(whole, shared, 1e-9)
     assert pytest.approx(whole.B, abs=1e-9) == shared.B
+
+
+def awkward_grid():
+    """Noisy, with an uneven first axis and a periodic second one that repeats its end."""
+    x, y = np.sinh(np.linspace(-2, 2, 27)), np.linspace(-1.5, 1.5, 25)
+    u = np.array([gaussian([x[:, None], np.sin(np.pi * y / 3)], t) for t in TIMES])
+    u += 1e-3 * np.random.default_rng(0).normal(size=u.shape)
+    return mf.GridDensity(u, [x, y], TIMES, periodic=[False, True])
+
+
+@pytest.mark.mpi
+@pytest.mark.skipif(WORLD.size == 1, reason="one rank shares nothing")
+@pytest.mark.parametrize("kind", ["grid", "mesh", "condensed"])
+def test_sharing_out_the_lattice_changes_neither_a_verdict_nor_the_other_losses(kind, monkeypatch):
+    data = awkward_grid() if kind == "grid" else on_mesh(4, 8)
+    monkeypatch.setattr(sampling, "CROWDED", 0 if kind == "condensed" else np.inf)
+    monkeypatch.setattr(weak, "MOST", 100)
+    methods = ["weak"] if kind == "condensed" else ["weak", "strong"]
+
+    def results():
+        found = weak.residual(Series(data), np.tanh, np.array([0, 4.0]), NU)
+        equations = [mf.assemble(data, mf.BSplines(3, 6), NU, method) for method in methods]
+        return (found.misfit, found.noise, found.noise_level), equations
+
+    verdict, whole = results()
+    monkeypatch.setattr(slabs, "LARGE", 0)
+    assert Series(data).sampling.slabs.comm.size == WORLD.size
+    shared = results()
+    assert shared[0] == pytest.approx(verdict, rel=1e-5)
+    for pair in zip(whole, shared[1], strict=True):
+        agree(*pair, 1e-4)
+
+
+@pytest.mark.mpi
+def test_each_rank_reads_only_its_rows_of_a_wide_grid_and_all_hear_of_a_nan(monkeypatch):
+    monkeypatch.setattr(slabs, "LARGE", 0)
+    data = on_grid()
+    touched = np.zeros(data.u.shape, bool)
+
+    class Watched:
+        shape, ndim = data.u.shape, 3
+
+        def __getitem__(self, index):
+            touched[index] = True
+            return data.u[index]
+
+    watched = mf.GridDensity(Watched(), data.axes, TIMES)
+    weak.residual(Series(watched), np.tanh, np.array([0, 4.0]), NU)
+    assert touched.mean() == pytest.approx(1 / WORLD.size, abs=1 / 49)
+    data.u[7, 40, 3] = np.nan
+    with pytest.raises(mf.InputError, match=r"u\[7, 40, 3\] is nan"):
+        mf.assemble(watched, mf.BSplines(4, 8), NU)
 
 
 @pytest.mark.mpi

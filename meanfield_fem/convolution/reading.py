@@ -1,0 +1,71 @@
+"""Reading part of a grid's snapshots, and telling whether a periodic axis ends where it began."""
+
+from math import prod
+
+import numpy as np
+
+from ..core import checks
+from ..core.grid import GridDensity
+from ..core.types import Array
+
+SNAPSHOTS, LINES = 16, 32  # how many are looked at for a repeat, the lines along each other axis
+DEGREE = 4  # of the polynomials that are fitted across the seam
+
+
+def read(density: GridDensity, start: int, stop: int, *box: slice) -> Array:
+    """Read and check u[start:stop, *box]."""
+    u, times = density.u, range(start, stop)
+    kept = [range(n)[part] for n, part in zip(u.shape[1:], box, strict=False)]
+    shape = (len(times), *map(len, kept), *u.shape[1 + len(box) :])
+    if shape[1:] == tuple(u.shape[1:]):
+        return density.snapshots(start, stop)
+    # All that a source must offer is slices of time, so it may hold whole snapshots for a moment.
+    step = max(1, prod(shape) // prod(u.shape[1:]))
+    values = np.empty(shape)
+    for k in times[::step] if values.size else ():
+        when = slice(k, min(k + step, stop))
+        part = u[when, *box] if hasattr(u, "ndim") else np.asarray(u[when])[:, *box]
+        values[k - start : when.stop - start] = part = checks.real_array("u", part)
+        if not np.isfinite(part).all():
+            density.snapshots(when.start, when.stop)  # which says where
+    return values
+
+
+def repeats(density: GridDensity, axis: int) -> bool:
+    """Is the last point of a periodic axis the first one again, rather than its neighbour?
+
+    u is smooth across the seam only if the points on its two sides are set the right way apart.
+    Equal ends do not settle it, since cell centres of a symmetric u have them too.
+    """
+    box = [slice(None, None, -(-x.size // LINES)) for x in density.axes]
+    box[axis] = slice(None)
+    picks = np.unique(np.linspace(0, density.times.size - 1, SNAPSHOTS).astype(int))
+    u = np.concatenate([read(density, k, k + 1, *box) for k in picks])
+    u = np.moveaxis(u, axis + 1, 0).reshape(u.shape[axis + 1], len(picks), -1)
+    jumps = u[-1] - u[0]
+    equal = bool(np.abs(jumps).max() < 1e-3 * np.abs(u[1] - u[0]).max())
+    if len(u) < 8:
+        return equal
+    misfits = narrow = _misfits(u, 4)
+    if equal:
+        return bool(narrow[0].sum() < 10 * narrow[1].sum())
+    if np.vdot(jumps[1:], jumps[:-1]) >= np.vdot(jumps, jumps) / 2:  # it lasts, so it is no noise
+        return False
+    for width in (w for w in (6, 9, 14, 20, 30, 45) if w <= len(u) / 3):
+        wide = _misfits(u, width)
+        if wide.mean(axis=1).min() > 1.5 * narrow.mean(axis=1).min():
+            break  # more than noise is left over
+        misfits = wide
+    gains = misfits[1] - misfits[0]
+    return bool(gains.size > 4 and gains.mean() > 3 * gains.std() / np.sqrt(gains.size - 1))
+
+
+def _misfits(u: Array, width: int) -> Array:
+    """Return the variances [2, line] about polynomials across the seam, with a repeat and not."""
+    around = np.concatenate([u[-width:], u[:width]]).reshape(2 * width, -1)
+    variances = []
+    for gap in 0, 1:
+        x = np.r_[np.arange(1 - width, 1) - gap / 2, np.arange(width) + gap / 2] / width
+        rest = np.linalg.qr(np.vander(x, DEGREE + 1), "complete")[0][:, DEGREE + 1 :]
+        variances.append(np.mean((rest.T @ around) ** 2, axis=0))
+    return np.array(variances)

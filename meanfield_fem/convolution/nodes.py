@@ -41,13 +41,13 @@ class GridNodes(GridSampling):
     def __init__(self, density: GridDensity, centred: bool) -> None:
         self._centred = centred
         super().__init__(density)
-        self._shape = tuple(x.size for x in density.axes)
+        self._full = tuple(x.size for x in density.axes)
         self._back = [
             None if is_even(x) else interpolation(even, x, 6)
             for x, even in zip(density.axes, self.axes, strict=True)
         ]
-        self.owned = int(np.prod(self._shape))
-        index = np.arange(self.owned).reshape(self._shape)
+        self.owned = int(np.prod(self._full))
+        index = np.arange(self.owned).reshape(self._full)
         lines = [np.moveaxis(index, axis, 0) for axis in range(density.dim)]
         self.neighbours = np.hstack([[line[:-1].ravel(), line[1:].ravel()] for line in lines])
 
@@ -60,7 +60,7 @@ class GridNodes(GridSampling):
             for n, back in zip(self.lattice.shape, self._back, strict=True)
         ]
         values = along_axes(self._back, values.reshape(-1, *self.lattice.shape)).reshape(-1, *sizes)
-        repeats = [(0, full - n) for full, n in zip(self._shape, sizes, strict=True)]
+        repeats = [(0, full - n) for full, n in zip(self._full, sizes, strict=True)]
         return np.pad(values, [(0, 0), *repeats], "wrap").reshape(len(values), -1)
 
     def read(self, field: GridDensity, k: int) -> Array:
@@ -69,7 +69,7 @@ class GridNodes(GridSampling):
     def wrap(self, values: Array) -> GridDensity:
         like = self._density
         return GridDensity(
-            values.reshape(-1, *self._shape), like.axes, like.times, periodic=like.periodic
+            values.reshape(-1, *self._full), like.axes, like.times, periodic=like.periodic
         )
 
     def _margin(self) -> float:

@@ -84,6 +84,17 @@ class Observations:
         tree = KDTree(self.points / self.spacing)
         self.neighbours = tree.query(tree.data, [2])[1][:, 0]
         self.noise = Noise.of(tree, self.values, self.counts, self.smooth, self.quantum)
+        if (
+            self.dim == 3
+            and isinstance(density, GridDensity)
+            and self.counts.all()
+            and not self.quantum
+        ):
+            # Patches that fill three dimensions are so wide that they take curvature for noise.
+            some = slice(None, None, -(-self.times.size // 4))
+            u = (self.values * np.sqrt(self.counts))[some].reshape(-1, *density.u.shape[1:])
+            other = Noise.of_ripples(u, self.smooth[some])
+            self.noise = min(self.noise, other, key=lambda noise: noise.level(self.values))
 
     @cached_property
     def smooth(self) -> Array:
@@ -213,7 +224,8 @@ def _nodes(density: MeshDensity) -> tuple[Array, Array, Array]:
     comm, dofs = density.mesh.comm, density.space.dofmap.index_map
     points = density.space.tabulate_dof_coordinates()[: dofs.size_local, : density.dim]
     points = np.concatenate(comm.allgather(points))
-    values = np.hstack(comm.allgather(density.u[:, : dofs.size_local]))
+    mine = np.vstack([u[:, : dofs.size_local] for u in density.chunks()])
+    values = np.hstack(comm.allgather(mine))
     # In an order that does not depend on the number of ranks.
     order = np.lexsort(np.rint(1e8 * (points - density.domain.box[0]) / density.domain.extent).T)
     return points[order], values[None, :, order], density.domain.box

@@ -3,6 +3,7 @@
 Values are matched through the cells' places in the mesh's input, as in `storage`.
 """
 
+import platform
 from collections import deque
 from functools import cached_property
 from os import PathLike
@@ -45,14 +46,16 @@ class Run:
         self._galerkin, self._mesh = galerkin, galerkin.domain.mesh
         self._dofs = dofs = galerkin.space.dofmap.index_map
         width, size = dofs.size_local + dofs.num_ghosts, 8.0 * count * dofs.size_global
-        with together(self._mesh.comm):
+        comm, node = self._mesh.comm, platform.node()
+        here = size * comm.allgather(node).count(node) / comm.size  # a disk may be this node's own
+        with together(comm):
             if scratch is None:
                 require_memory(
-                    size / self._mesh.comm.size,
+                    size / comm.size,
                     f"Keeping {count:,} snapshots of {dofs.size_global:,} values",
                     "Ask for fewer times, use more ranks, or keep them on disk with scratch=.",
                 )
-            self._u = np.empty((count, width)) if scratch is None else Spool(scratch, width, size)
+            self._u = np.empty((count, width)) if scratch is None else Spool(scratch, width, here)
         self.done = self._saved = 0
         self.recent: deque[tuple[float, Array]] = deque(maxlen=4)
         """The times and states [unknown] of the latest steps."""

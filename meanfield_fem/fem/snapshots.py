@@ -94,7 +94,7 @@ class Snapshots(NDArrayOperatorsMixin):
 class Spool:
     """Rows of one `width` in a file in `folder`, which has no name and so never outlives its use.
 
-    `room` is the bytes that the spools of all ranks will take.
+    `room` is the bytes that it and the other spools there will take.
     """
 
     def __init__(self, folder: str | os.PathLike[str], width: int, room: float) -> None:

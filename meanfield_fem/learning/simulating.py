@@ -16,6 +16,7 @@ from ..losses.simulating.experiment import Experiment
 from ..losses.simulating.law import Law
 from ..losses.simulating.misfit import Likelihood, Loss, Residuals
 from ..losses.simulating.observations import LARGEST, Margins, Observations, samples
+from ..losses.simulating.open_space import OpenExperiment
 from ..losses.simulating.problem import Point
 from ..losses.snapshots import Series
 from ..report.comparisons import MOST_EXPERIMENTS, Snapshots
@@ -77,12 +78,16 @@ class Simulating:
         self, request: Request, loss: Loss = Likelihood, margins: Margins | None = None
     ) -> None:
         self.request, self._loss, self._margins = request, loss, margins
-        self.experiments = [
-            Experiment(Observations(data, request.comm, margins), nu, loss)
-            for data, nu in zip(request.experiments, request.viscosities, strict=True)
-        ]
-        self._visible = [Series(e.observations.visible(), request.comm) for e in self.experiments]
+        observed = [Observations(data, request.comm, margins) for data in request.experiments]
+        self._visible = [Series(seen.visible(), request.comm) for seen in observed]
         self.rho = direct.exploration(self._visible)
+        plain = not (request.growth or request.potential)
+        self.experiments = [
+            OpenExperiment(seen, nu, loss, 1.15 * float(self.rho.r[-1]))
+            if plain and OpenExperiment.suits(seen)
+            else Experiment(seen, nu, loss)
+            for seen, nu in zip(observed, request.viscosities, strict=True)
+        ]
 
     def law(self, estimate: Estimate | None = None) -> Law:
         """Return the law of a direct estimate, or else one without interaction."""
@@ -138,7 +143,7 @@ class Simulating:
         return min(ends, key=lambda end: end[0].misfit(end[1].point))
 
     def descend(self, point: Point, trail: Trail) -> Descent[Point]:
-        resolution = min(experiment.discretisation.resolution for experiment in self.experiments)
+        resolution = min(experiment.resolution for experiment in self.experiments)
         stages = Stages(self.request, self.experiments, self.rho, resolution, trail, self._margins)
         if any(experiment.initial for experiment in self.experiments):
             point = stages.held(point)
@@ -150,7 +155,7 @@ class Simulating:
     def fit(self, method: str, descent: Descent[Point]) -> Fit:
         """Return the fit, with ρ from its simulations and a verdict from their residuals."""
         request, point, seen = self.request, descent.point, self.experiments[0].observations
-        rho = direct.exploration([Series(s.density) for s in point.simulations])
+        rho = direct.exploration([Series(s.density, request.comm) for s in point.simulations])
         curve = replace(descent.estimate.kernel, exploration=rho)
         estimate = replace(descent.estimate, curves=(curve,))
         law = point.law.towards(estimate, 1)

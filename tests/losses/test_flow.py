@@ -7,9 +7,9 @@ import pytest
 import meanfield_fem as mf
 from meanfield_fem import parallel
 from meanfield_fem.inverse import Curve
-from meanfield_fem.losses.samples.cosines import Cosines, Forces
 from meanfield_fem.losses.samples.experiment import CloudExperiment
-from meanfield_fem.losses.samples.flow import Flow
+from meanfield_fem.losses.simulating.cosines import Cosines, Forces
+from meanfield_fem.losses.simulating.flow import Flow
 from meanfield_fem.losses.simulating.law import Law
 
 

@@ -14,7 +14,7 @@ from scipy.spatial.distance import cdist
 from ... import parallel
 from ...core.samples import Samples
 from ...core.types import Array
-from .cosines import Cosines, analyse
+from ..simulating.cosines import Cosines, analyse
 
 # The most bumps, by whether each costs a tangent, as for independent samples, and by dimension.
 MOST_BUMPS = {True: (96, 300, 250), False: (96, 500, 500)}
@@ -24,6 +24,7 @@ WIDTH = 1.3  # of a bump, in cells. Bumps lie two cells apart.
 MARGIN = 3  # cells
 FAINT = 0.3  # points, under which a bump is left out
 PRECISION = 1e-3  # of a simulated count, or of its change
+SLIP = 0.02  # cells by which the solver may misplace a point between snapshots
 
 
 class Census:
@@ -93,7 +94,7 @@ class CountLikelihood:
             else:
                 last = max(k - 1, 0)
                 spread = 2 * nu * (census.times[k] - census.times[last]) / census.box.spacing**2
-                spread += PRECISION**2
+                spread += SLIP**2
                 share, signal = min(1, spread / WIDTH**2), simulated[k] - census.values[last]
                 noise = census.products(u, seen, spread, 0) - census.products(u, seen, 0, spread)
                 noise /= size
@@ -147,6 +148,9 @@ def _box(samples: Samples) -> Cosines:
     """Return a box around the points, as fine as their number and the cost allow."""
     ends = [np.quantile(x, [STRAYS, 1 - STRAYS], 0, method="nearest") for x in samples.positions]
     lower, upper = np.min(ends, axis=(0, 1)), np.max(ends, axis=(0, 1))
+    if (lower == upper).all():  # the strays are all that lies apart
+        points = np.vstack(samples.positions)
+        lower, upper = points.min(axis=0), points.max(axis=0)
     most = min(0.6 * MOST_BUMPS[samples.independent][samples.dim - 1], samples.sizes.mean() / 3)
 
     def shape(spacing: float) -> tuple[int, ...]:

@@ -1,9 +1,11 @@
 """One series of clouds, simulated under a law and linearised about that simulation."""
 
 from collections.abc import Iterator
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
+from typing import Self
 
 import numpy as np
 
@@ -11,13 +13,12 @@ from ... import parallel
 from ...core.bases import Basis
 from ...core.samples import Samples
 from ...core.types import Array
+from ..simulating.cosines import analyse, synthesise
+from ..simulating.flow import Flow, forces_of
 from ..simulating.law import Law
 from .census import Census, CountLikelihood
-from .cosines import Forces, analyse, synthesise
-from .flow import Flow
 
 AMPLITUDE = 10.0  # of the initial state's bumps, relative to u: a prior that hardly acts
-BLOCK = 2**18  # numbers in the tangents that move together, so that they stay in the cache
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,11 +55,17 @@ class CloudExperiment:
             field = synthesise(np.eye(1, np.prod(census.shape), bump), census.bumps)[..., 0]
             modes[:] = analyse(AMPLITUDE * u * field, census.box.values)[0]
 
+    def with_nu(self, nu: float | None) -> Self:
+        """Return the same clouds with that ν, or with ν unknown."""
+        other = copy(self)
+        other.nu = nu
+        return other
+
     def simulate(self, law: Law, z: Array | None = None, like: object = None) -> Simulation:
         """Return the clouds that the law predicts."""
         census, z = self.observations, np.zeros(len(self._bumps)) if z is None else z
         nu = law.scalars["nu"] if self.nu is None else self.nu
-        flow = Flow(census.box, self._forces(law), nu)
+        flow = Flow(census.box, forces_of(law, census.box, self._reach), nu)
         with parallel.together(self.comm):
             legs = [self._legs[k] for k in parallel.share(len(self._legs), self.comm)]
             mine = [flow.through(self._start(leg, z), census.times[leg])[1:, 0] for leg in legs]
@@ -75,14 +82,14 @@ class CloudExperiment:
 
         They are in the basis's coefficients, the present kernel's scale, ν if unknown, and z.
         """
-        census, forces = self.observations, self._forces(law, basis)
+        census = self.observations
+        forces = forces_of(law, census.box, self._reach, basis)
         driven = basis.size + 1 + len(law.scalars)
         start = np.zeros((driven, *census.box.shape))
         start = np.concatenate([start, self._bumps]) if with_initial else start
         found = np.zeros((census.times.size, np.prod(census.shape), len(start)), np.float32)
-        blocks = max(start.size // BLOCK + 1, self.comm.size // len(self._legs))
-        rows = [parallel.part(len(start), k, blocks) for k in range(blocks)]
-        jobs = [(leg, some) for leg in self._legs for some in rows if some]
+        rows = Flow.blocks(start, self.comm.size // len(self._legs))
+        jobs = [(leg, some) for leg in self._legs for some in rows]
         with parallel.together(self.comm):
             for leg, some in jobs[self.comm.rank :: self.comm.size]:
                 flow = Flow(census.box, forces, simulation.nu, some, driven)
@@ -93,13 +100,3 @@ class CloudExperiment:
 
     def _start(self, leg: slice, z: Array) -> Array:
         return self.observations.values[leg][:1] + np.tensordot(z, self._bumps, 1)
-
-    def _forces(self, law: Law, basis: Basis | None = None) -> Forces:
-        """Return the forces of the law's kernel, and then of those that drive the tangents."""
-
-        def kernels(r: Array) -> Array:
-            own = law.kernel(r)[:, None]
-            return own if basis is None else np.hstack([own, law.directions(basis, r)])
-
-        band = 0.75 if basis is None else 0.5  # tangents only steer the steps and size the bands
-        return Forces(self.observations.box, kernels, law.breaks(self._reach, basis), band)

@@ -38,7 +38,7 @@ class Discretisation:
         if isinstance(density, MeshDensity):
             degree = max(density.space.element.basix_element.degree, 2)
             return cls(density.mesh, degree, float(observations.spacing.min()))
-        box, highest = _occupied(observations), _wavenumber(observations)
+        box, highest = occupied_box(observations), highest_wavenumber(observations)
         # A cell to a wavelength keeps the highest waves, which are as faint as the noise, to 10%.
         width = np.maximum(DEGREE[dim - 1] / highest, observations.spacing * (2 if dim == 1 else 3))
         cells = np.ceil(np.ptp(box, axis=0) / width).clip((8, 4, 3)[dim - 1], MOST_CELLS[dim - 1])
@@ -65,7 +65,7 @@ def observer(observations: Observations, space: dolfinx.fem.FunctionSpace) -> sp
     return sum(each[1:], each[0]) / len(each)
 
 
-def _occupied(observations: Observations) -> Array:
+def occupied_box(observations: Observations) -> Array:
     """Return the corners of a box around all the mass, with room for its unseen tails."""
     box, ever = observations.box.copy(), observations.significant.any(axis=0)
     for axis, x in enumerate(observations.axes):
@@ -76,7 +76,7 @@ def _occupied(observations: Observations) -> Array:
     return box
 
 
-def _wavenumber(observations: Observations) -> float:
+def highest_wavenumber(observations: Observations) -> float:
     """Return the highest |k| at which any of a few snapshots stands out from the noise."""
     axes = observations.density.axes
     picks = np.unique(np.linspace(0, observations.times.size - 1, 9).astype(int))

@@ -20,7 +20,7 @@ from ...fem.tangents import Sources, step_times, tangents
 from .discretisation import Discretisation, observer
 from .initial import InitialState
 from .law import Law
-from .misfit import Likelihood, Loss, variances
+from .misfit import Likelihood, Loss
 from .observations import Observations
 from .problem import Misfit
 
@@ -49,7 +49,7 @@ class Experiment:
     ) -> None:
         self.observations, self.nu, self._loss = observations, nu, loss
         self.discretisation = Discretisation.of(observations)
-        self.comm = self.discretisation.mesh.comm
+        self.comm, self.resolution = self.discretisation.mesh.comm, self.discretisation.resolution
         self._observers: dict[int, sparse.csr_array] = {}
         noise = observations.noise.level(observations.values) / np.abs(observations.values).max()
         self.rtol = float(np.clip(noise / 100, 1e-7, 1e-4))
@@ -57,8 +57,7 @@ class Experiment:
     @cached_property
     def initial(self) -> InitialState | None:
         """The prior on the initial state, or None if the first snapshot is clean."""
-        seen = self.observations
-        return None if seen.clean else InitialState.of(seen, variances(seen, seen.smooth[0]))
+        return None if self.observations.clean else InitialState.of(self.observations)
 
     def simulate(
         self,

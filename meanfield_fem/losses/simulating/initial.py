@@ -12,9 +12,12 @@ from scipy import linalg, ndimage
 from scipy.spatial.distance import cdist
 
 from ...core.types import Array
+from .misfit import variances
 from .observations import BLUR, Observations
 
 MOST = (120, 320, 400)  # basis functions, by dimension
+# Steps of Richardson and Lucy on the envelope. In 3D the basis is too small to undo all the blur.
+SHARPENINGS = (0, 0, 3)
 AMPLITUDES = np.geomspace(1e-3, 3, 22)
 
 
@@ -52,7 +55,7 @@ class InitialState:
         return ndimage.spline_filter(self.envelope, mode="nearest")
 
     @classmethod
-    def of(cls, observations: Observations, variance: Array) -> "InitialState":
+    def of(cls, observations: Observations) -> "InitialState":
         """Choose the prior's length and amplitude by the evidence of the first snapshot."""
         peak = np.abs(observations.blurred[0][0]).max()
         visible = observations.significant[:1]
@@ -62,11 +65,15 @@ class InitialState:
         slopes = np.sum(np.square(np.gradient(soft))) / observations.dim
         size = np.sqrt(np.sum(soft**2) / (2 * slopes + 1e-300))
         width = float(np.clip(size, BLUR, max(BLUR, min(soft.shape) / 8)))
-        envelope = np.log(observations.blur(visible, width)[0] + 1e-9 * peak + 1e-300)
+        soft = sharp = observations.blur(visible, width) + 1e-9 * peak + 1e-300
+        for _ in range(SHARPENINGS[observations.dim - 1]):
+            again = observations.blur(observations.blur(sharp, width), BLUR)
+            sharp = sharp * observations.blur(soft / again, width)
+        envelope = np.log(sharp[0])
         none = np.zeros((0, observations.dim)), np.zeros((0, 0)), np.zeros(0)
         best = cls(observations, envelope, 1.0, *none)
         base = np.log(best.density(observations.points, best.start))
-        weights = np.sqrt(observations.counts[0] / variance)
+        weights = np.sqrt(observations.counts[0] / variances(observations, observations.smooth[0]))
         seen = np.exp(base) * weights > 0.01
         points, base, weights = observations.points[seen], base[seen], weights[seen]
         samples = weights * observations.values[0, seen]

@@ -5,7 +5,7 @@ from itertools import product
 from typing import Self
 
 import numpy as np
-from scipy import optimize
+from scipy import fft, optimize
 from scipy.spatial import KDTree
 
 from ...core.types import Array
@@ -37,6 +37,18 @@ class Noise:
     ) -> Self:
         """Fit the variance to what local polynomials leave of values[time, point]."""
         return cls(0.0, quantum) if quantum else cls.fit(*patches(tree, values, counts, smooth))
+
+    @classmethod
+    def of_ripples(cls, values: Array, smooth: Array) -> Self:
+        """Fit the variance to the waves in values[time, *grid] that are short along every axis."""
+        axes = range(1, values.ndim)
+        short = np.zeros(values.shape[1:])
+        short[tuple(slice(n // 2, n) for n in short.shape)] = 1
+        ripples = fft.idctn(
+            short * fft.dctn(values, axes=axes, norm="ortho"), axes=axes, norm="ortho"
+        )
+        squares = ripples.ravel() ** 2 / short.mean()
+        return cls.fit(smooth.ravel().clip(0), squares, np.ones_like(squares))
 
     @classmethod
     def fit(cls, means: Array, variances: Array, spare: Array) -> Self:

@@ -66,6 +66,15 @@ class Cosines:
             total += (rows @ last.T).reshape(self.shape)
         return total / len(points)
 
+    def density_at(self, axes: Sequence[Array], widths: Array) -> list[Array]:
+        """Return matrices [mode, x] that give the mean density over bins, or 0 outside the box."""
+        matrices = []
+        for a, (k, x) in enumerate(zip(self._k, axes, strict=True)):
+            means = np.sinc(k * widths[a] / (2 * np.pi))[:, None] / self.spacing
+            inside = np.abs(x - self.corner[a] - self.extent[a] / 2) <= self.extent[a] / 2
+            matrices.append(means * _cosines(k, x - self.corner[a]) * inside)
+        return matrices
+
     def blurred(self, modes: Array, order: int) -> Array:
         """Return the field [*cell] of modes[*mode], smoothed over a cell, and not negative.
 

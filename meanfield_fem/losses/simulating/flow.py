@@ -8,13 +8,27 @@ Diffusion is integrated exactly, and the rest by the classical Runge–Kutta rul
 import numpy as np
 from scipy.interpolate import CubicSpline
 
+from ... import parallel
+from ...core.bases import Basis
 from ...core.errors import SolverError
 from ...core.types import Array
 from .cosines import Cosines, Forces, analyse, synthesise
+from .law import Law
 
 COURANT = 2.6  # the rule is stable up to 2.8
-FAINT = 1e-4  # a lump with less of the mass moves no faster than the rest
+BLOCK = 2**18  # numbers in the tangents that move together, so that they stay in the cache
 MOST_STEPS = (4000, 600, 150)  # beyond one for each snapshot, by dimension
+
+
+def forces_of(law: Law, box: Cosines, reach: float, basis: Basis | None = None) -> Forces:
+    """Return the forces of the law's kernel, and then of those that drive the tangents."""
+
+    def kernels(r: Array) -> Array:
+        own = law.kernel(r)[:, None]
+        return own if basis is None else np.hstack([own, law.directions(basis, r)])
+
+    band = 0.75 if basis is None else 0.5  # tangents only steer the steps and size the bands
+    return Forces(box, kernels, law.breaks(reach, basis), band)
 
 
 class Flow:
@@ -22,12 +36,19 @@ class Flow:
 
     The first kernel of the `forces` acts. Of all the tangents, the first `driven` are those in the
     multiples of the other kernels and then in ν, and the rest have no source. It moves the `rows`.
+    A lump with less than the share `faint` of the mass moves no faster than the rest.
     """
 
     def __init__(
-        self, box: Cosines, forces: Forces, nu: float, rows: range = range(0), driven: int = 0
+        self,
+        box: Cosines,
+        forces: Forces,
+        nu: float,
+        rows: range = range(0),
+        driven: int = 0,
+        faint: float = 1e-4,
     ) -> None:
-        self._box, self._forces, self._nu = box, forces, nu
+        self._box, self._forces, self._nu, self._faint = box, forces, nu, faint
         self._dtype: type = np.float32 if rows else np.float64  # tangents need no more
         kernel, others = np.split(forces.multipliers, [1])
         self._kernel = kernel.astype(self._dtype)
@@ -35,6 +56,12 @@ class Flow:
         self._viscous = len(self._others) + 1 if len(others) in rows and driven > len(others) else 0
         self._squares = box.squares.astype(self._dtype)
         self._steps = 0
+
+    @staticmethod
+    def blocks(tangents: np.ndarray, least: int) -> list[range]:
+        """Return the rows of tangents[j, *mode] that should move together."""
+        count = min(max(tangents.size // BLOCK + 1, least), len(tangents))
+        return [parallel.part(len(tangents), k, count) for k in range(count)]
 
     def through(self, block: np.ndarray, times: Array) -> np.ndarray:
         """Return the blocks [time, j, *mode] at all the times, from that at the first."""
@@ -52,7 +79,7 @@ class Flow:
             count = np.ceil((times[k] - t) * rate / COURANT)
             self._steps += count > 1
             if not self._steps + count < MOST_STEPS[self._box.dim - 1]:
-                raise SolverError("The kernel moves the clouds too fast to simulate.")
+                raise SolverError("The kernel moves the mass too fast to simulate.")
             step = float((times[k] - t) / count)  # a NumPy float would widen the block
             block, t = self._step(block, first, step, rate), t + step
             if count == 1:
@@ -82,7 +109,8 @@ class Flow:
         gradient = self._forces.gradient(potentials)
         speed = np.abs([flux[..., 0] for flux in gradient]).sum(axis=0) + 1e-30
         # Where there is no mass the speed is capped, or the box's corners would set the step.
-        held = self._box.blurred(block[0], 2) > FAINT * 0.4**self._box.dim
+        smooth = self._box.blurred(block[0], 2)
+        held = smooth > self._faint * smooth.sum() * 0.4**self._box.dim
         fastest = float(speed.max(where=held, initial=1e-30))
         fields *= np.minimum(fastest / speed, 1)[..., None]
         u, fields[..., 0] = fields[..., :1].copy(), 0

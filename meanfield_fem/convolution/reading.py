@@ -9,7 +9,6 @@ from ..core.grid import GridDensity
 from ..core.types import Array
 
 SNAPSHOTS, LINES = 16, 32  # how many are looked at for a repeat, the lines along each other axis
-DEGREE = 4  # of the polynomials that are fitted across the seam
 
 
 def read(density: GridDensity, start: int, stop: int, *box: slice) -> Array:
@@ -35,7 +34,8 @@ def repeats(density: GridDensity, axis: int) -> bool:
     """Is the last point of a periodic axis the first one again, rather than its neighbour?
 
     u is smooth across the seam only if the points on its two sides are set the right way apart.
-    Equal ends do not settle it, since cell centres of a symmetric u have them too.
+    Equal ends do not settle it, since cell centres of a symmetric u have them too. Where noise
+    hides the answer, the period is taken to be the rounder of the two lengths that it may be.
     """
     box = [slice(None, None, -(-x.size // LINES)) for x in density.axes]
     box[axis] = slice(None)
@@ -49,23 +49,33 @@ def repeats(density: GridDensity, axis: int) -> bool:
     misfits = narrow = _misfits(u, 4)
     if equal:
         return bool(narrow[0].sum() < 10 * narrow[1].sum())
-    if np.vdot(jumps[1:], jumps[:-1]) >= np.vdot(jumps, jumps) / 2:  # it lasts, so it is no noise
-        return False
-    for width in (w for w in (6, 9, 14, 20, 30, 45) if w <= len(u) / 3):
+    if len(jumps) < 2 or np.mean(jumps[1:] * jumps[:-1]) >= 0.75 * np.mean(jumps**2):
+        return False  # a jump that lasts is no noise
+    for width in (w for w in (6, 9, 14, 20, 30, 45) if w <= len(u) / 4):
         wide = _misfits(u, width)
         if wide.mean(axis=1).min() > 1.5 * narrow.mean(axis=1).min():
             break  # more than noise is left over
         misfits = wide
     gains = misfits[1] - misfits[0]
-    return bool(gains.size > 4 and gains.mean() > 3 * gains.std() / np.sqrt(gains.size - 1))
+    if gains.size > 4 and abs(gains.mean()) > 4 * gains.std() / np.sqrt(gains.size - 1):
+        return bool(gains.mean() > 0)
+    extent = float(np.ptp(density.axes[axis]))
+    step = extent / (len(u) - 1)
+    return step != 1 and _digits(extent) < _digits(extent + step)  # a count of pixels is not chosen
+
+
+def _digits(length: float) -> int:
+    """Return how many digits it takes to write a length or its ratio to π, or 3 if more."""
+    forms = [(n, x) for n in (1, 2) for x in (length, length / np.pi)]
+    return min((n for n, x in forms if abs(float(f"{x:.{n}g}") / x - 1) < 1e-5), default=3)
 
 
 def _misfits(u: Array, width: int) -> Array:
     """Return the variances [2, line] about polynomials across the seam, with a repeat and not."""
     around = np.concatenate([u[-width:], u[:width]]).reshape(2 * width, -1)
-    variances = []
+    terms, variances = min(width + 1, 7), []
     for gap in 0, 1:
         x = np.r_[np.arange(1 - width, 1) - gap / 2, np.arange(width) + gap / 2] / width
-        rest = np.linalg.qr(np.vander(x, DEGREE + 1), "complete")[0][:, DEGREE + 1 :]
+        rest = np.linalg.qr(np.vander(x, terms), "complete")[0][:, terms:]
         variances.append(np.mean((rest.T @ around) ** 2, axis=0))
     return np.array(variances)

@@ -17,7 +17,7 @@ from .lattice import Lattice
 from .slabs import Box, within
 
 LANES = 8  # fields that go through the points together
-KEPT = 2**22  # points, beyond which their weights are made anew at each use, a block at a time
+KEPT = 2**22  # points of all ranks, beyond which their weights are made anew at each use
 BLOCK = 2**13
 
 
@@ -62,10 +62,13 @@ def spline_nodes(lattice: Lattice) -> Iterator[tuple[Array, Array]]:
 class Scattered:
     """Points [n, dim], measured from the lower corner of the box that the lattice is `covering`.
 
-    If `windowed`, masses are on the least `window` of the lattice that the points touch.
+    If `windowed`, masses are on the least `window` of the lattice that the points touch. They are
+    one of that many `shares` of all points.
     """
 
-    def __init__(self, lattice: Lattice, points: Array, windowed: bool = False) -> None:
+    def __init__(
+        self, lattice: Lattice, points: Array, windowed: bool = False, shares: int = 1
+    ) -> None:
         assert lattice.spline_degree is not None
         self.lattice, self._order, self._count = lattice, lattice.spline_degree + 1, len(points)
         self._points = np.divide(points.T, np.array(lattice.spacing)[:, None], order="C")
@@ -73,7 +76,7 @@ class Scattered:
             self._touched(axis) if windowed else range(n) for axis, n in enumerate(lattice.shape)
         )
         self._shape = tuple(map(len, self.window))
-        self._kept = [(0, self._stencil(slice(None)))] if self._count <= KEPT else []
+        self._kept = [(0, self._stencil(slice(None)))] if shares * self._count <= KEPT else []
         if self._kept:
             del self._points
 

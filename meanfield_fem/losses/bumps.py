@@ -40,12 +40,12 @@ class Bumps:
         """ψ [bump, point]."""
 
     @cached_property
-    def slopes(self) -> list[sparse.csr_array]:
+    def slopes(self) -> list[sparse.csc_array]:
         """∂ψ/∂x along each axis."""
         return [self._matrix(axis, 1)[self._kept] for axis in range(len(self._cells))]
 
     @cached_property
-    def laplacians(self) -> sparse.csr_array:
+    def laplacians(self) -> sparse.csc_array:
         return sum(self._matrix(axis, 2)[self._kept] for axis in range(len(self._cells)))
 
     def moments(self, u: Array) -> Array:
@@ -57,12 +57,12 @@ class Bumps:
         weights = self._sampling.weights
         return sum(s @ (fluxes[:, a] * weights).T for a, s in enumerate(self.slopes)).T
 
-    def gram(self, functions: sparse.csr_array, density: Array | float = 1.0) -> Array:
+    def gram(self, functions: sparse.csc_array, density: Array | float = 1.0) -> Array:
         """Return ∫ fₛ fₜ density dx, for functions[bump, point]. Collective."""
         weighted = functions * (self._sampling.weights * density)
         return parallel.total((weighted @ functions.T).toarray(), self._sampling.comm)
 
-    def _matrix(self, along: int = 0, order: int = 0) -> sparse.csr_array:
+    def _matrix(self, along: int = 0, order: int = 0) -> sparse.csc_array:
         count, p = len(self._points), self._degree
         rows, values, size = np.zeros((count, 1), np.int32), np.ones((count, 1)), 1
         for axis, cells in enumerate(self._cells):
@@ -77,7 +77,7 @@ class Bumps:
             rows = (length * rows[:, :, None] + indices[:, None]).reshape(shape)
             values, size = (values[:, :, None] * local[:, None]).reshape(shape), size * length
         starts = rows.shape[1] * np.arange(count + 1)
-        return sparse.csc_array((values.ravel(), rows.ravel(), starts), (size, count)).tocsr()
+        return sparse.csc_array((values.ravel(), rows.ravel(), starts), (size, count))
 
 
 def uniform_splines(

@@ -6,6 +6,7 @@ These rows are weighted by the inverse of their covariance, which the noise in u
 """
 
 from bisect import bisect
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -164,16 +165,34 @@ def _integrate(
             flows[:, -1] += bumps.outflows(sampling.gradients(mean[:, at] @ chunk.snapshots))
             amplitudes, modes = survey.denoised(chunk)
             fields = drifts(sampling, convolution, survey.masses(modes), chunk.room)
-            step = max(1, 2**18 // max(fields[0].size, 1))
-            for j in range(0, len(u), step):
-                local = np.tensordot(amplitudes[j : j + step], fields, 1)
-                local *= u[j : j + step, None, None]
-                out = bumps.outflows(local.reshape(len(local) * size, *fields.shape[2:]))
-                out = out.reshape(len(local), size, -1)
-                flows[:, :-1] += np.tensordot(mean[:, at][:, j : j + step], out, 1)
+            for rule, fluxes in _fluxes(mean[:, at], u, amplitudes, fields):
+                out = bumps.outflows(fluxes.reshape(len(fluxes) * size, *fields.shape[2:]))
+                flows[:, :-1] += np.tensordot(rule, out.reshape(len(fluxes), size, -1), 1)
             progress("assembling", chunk.indices.stop / series.times.size)
     moved, flows, masses = (parallel.total(part, series.comm) for part in (moved, flows, masses))
     return (moved, flows.transpose(0, 2, 1)), masses
+
+
+def _fluxes(
+    mean: Array, u: Array, amplitudes: Array, fields: Array
+) -> Iterator[tuple[Array, Array]]:
+    """Yield rules [window, j] and fluxes [j, kernel, dim, point] that add up to the means of u F.
+
+    F = amplitudes @ fields. The fluxes are those of windows or of snapshots, whichever are fewer.
+    """
+    windows = np.flatnonzero(mean.any(axis=1))
+    step = max(-(-8 // fields.shape[1]), 2**18 // max(fields[0].size, 1))
+    for j in range(0, min(windows.size, len(u)), step):
+        if windows.size < len(u):
+            some = windows[j : j + step]
+            fluxes = np.empty((some.size, *fields.shape[1:]))
+            for flux, rule in zip(fluxes, mean[some], strict=True):
+                np.einsum("mx,mkax->kax", (amplitudes.T * rule) @ u, fields, out=flux)
+            yield np.eye(len(mean))[:, some], fluxes
+        else:
+            fluxes = np.tensordot(amplitudes[j : j + step], fields, 1)
+            fluxes *= u[j : j + step, None, None]
+            yield mean[:, j : j + step], fluxes
 
 
 def _flux_covariance(

@@ -22,10 +22,18 @@ def test_a_repeated_end_is_told_from_a_neighbour_in_noisy_or_symmetric_data(
     x = AXES[layout]
     u = np.exp(np.outer(1 - TIMES / 2, np.cos(x - phase)))
     u, axes = (np.stack([u] * rows, 1), [np.arange(rows), x]) if rows else (u, [x])
+    axes[-1] = x * 1.2345  # which says nothing of the period
     for seed in range(5):
         noisy = u + noise * np.random.default_rng(seed).normal(size=u.shape)
         density = mf.GridDensity(noisy, axes, TIMES, periodic=True)
         assert repeats(density, len(axes) - 1) == (layout == "repeat")
+
+
+@pytest.mark.parametrize("layout", AXES)
+def test_a_round_period_decides_where_noise_hides_the_seam(layout):
+    u = np.random.default_rng(0).random((21, AXES[layout].size))
+    density = mf.GridDensity(u, [AXES[layout]], TIMES, periodic=True)
+    assert repeats(density, 0) == (layout == "repeat")
 
 
 def test_rows_are_read_from_a_source_that_can_only_be_sliced_by_time():

@@ -20,8 +20,8 @@ def initial(x):
     return (norm.pdf(x[0], -1, 0.5) + norm.pdf(x[0], 1, 0.5)) / 2
 
 
-def main(cells=400, snapshots=501, out=Path("out")):
-    kernel, nu = mf.kernels.cubic(), 1.0
+def recover(name, kernel, nu, initial, cells, snapshots, out):
+    """Solve forward, learn the kernel from the result, draw it, and return its error."""
     times = np.linspace(0, 1, snapshots)
     mesh = dolfinx.mesh.create_interval(MPI.COMM_WORLD, cells, [-10.0, 10.0])
     density = mf.ForwardSolver(mesh, kernel, nu).solve(initial, times)
@@ -34,9 +34,13 @@ def main(cells=400, snapshots=501, out=Path("out")):
     error = fit.exploration.error(fit.kernel, kernel)
     if mesh.comm.rank == 0:
         out.mkdir(parents=True, exist_ok=True)
-        fit.plot(truth=kernel).savefig(out / "cubic.png")
-        print(f"{fit}\nError in L²(ρ): {error:.2%}. See {out / 'cubic.png'}.")
+        fit.plot(truth=kernel).savefig(picture := out / f"{name}.png")
+        print(f"{fit}\nError in L²(ρ): {error:.2%}. See {picture}.")
     return error
+
+
+def main(cells=400, snapshots=501, out=Path("out")):
+    return recover("cubic", mf.kernels.cubic(), 1.0, initial, cells, snapshots, out)
 
 
 if __name__ == "__main__":

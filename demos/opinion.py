@@ -8,9 +8,7 @@ Run `python demos/opinion.py`, with or without mpirun. It draws out/opinion.png.
 
 from pathlib import Path
 
-import dolfinx
-import numpy as np
-from mpi4py import MPI
+from cubic import recover
 from scipy.stats import norm
 
 import meanfield_fem as mf
@@ -21,22 +19,7 @@ def initial(x):
 
 
 def main(cells=600, snapshots=201, out=Path("out")):
-    kernel, nu = mf.kernels.opinion(), 0.1
-    times = np.linspace(0, 1, snapshots)
-    mesh = dolfinx.mesh.create_interval(MPI.COMM_WORLD, cells, [-10.0, 10.0])
-    density = mf.ForwardSolver(mesh, kernel, nu).solve(initial, times)
-
-    # The estimator sees only samples on a grid, as it would from an experiment.
-    x = np.linspace(-10, 10, 301)
-    data = mf.GridDensity(density.evaluate(x[:, None]), axes=[x], times=times)
-    fit = mf.learn(data, nu=nu)
-
-    error = fit.exploration.error(fit.kernel, kernel)
-    if mesh.comm.rank == 0:
-        out.mkdir(parents=True, exist_ok=True)
-        fit.plot(truth=kernel).savefig(out / "opinion.png")
-        print(f"{fit}\nError in L²(ρ): {error:.2%}. See {out / 'opinion.png'}.")
-    return error
+    return recover("opinion", mf.kernels.opinion(), 0.1, initial, cells, snapshots, out)
 
 
 if __name__ == "__main__":

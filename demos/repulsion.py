@@ -1,16 +1,15 @@
 """Repulsion and attraction: φ = r − r^−1.5, with a steep core, at a viscosity of only 0.01.
 
 Two groups close in under ∂ₜu = νΔu + ∇·[u (K∗u)] until repulsion holds them apart. The core, of
-radius 0.05, carries most of φ's norm, and is the hard part to learn.
+radius 0.05, carries most of φ's norm, and is the hard part to learn: the samples lie
+further apart than it is wide.
 
 Run `python demos/repulsion.py`, with or without mpirun. It draws out/repulsion.png.
 """
 
 from pathlib import Path
 
-import dolfinx
-import numpy as np
-from mpi4py import MPI
+from cubic import recover
 from scipy.stats import norm
 
 import meanfield_fem as mf
@@ -21,22 +20,7 @@ def initial(x):
 
 
 def main(cells=1000, snapshots=201, out=Path("out")):
-    kernel, nu = mf.kernels.repulsion(), 0.01
-    times = np.linspace(0, 1, snapshots)
-    mesh = dolfinx.mesh.create_interval(MPI.COMM_WORLD, cells, [-10.0, 10.0])
-    density = mf.ForwardSolver(mesh, kernel, nu).solve(initial, times)
-
-    # These samples lie further apart than the core is wide, which limits the accuracy.
-    x = np.linspace(-10, 10, 301)
-    data = mf.GridDensity(density.evaluate(x[:, None]), axes=[x], times=times)
-    fit = mf.learn(data, nu=nu)
-
-    error = fit.exploration.error(fit.kernel, kernel)
-    if mesh.comm.rank == 0:
-        out.mkdir(parents=True, exist_ok=True)
-        fit.plot(truth=kernel).savefig(out / "repulsion.png")
-        print(f"{fit}\nError in L²(ρ): {error:.2%}. See {out / 'repulsion.png'}.")
-    return error
+    return recover("repulsion", mf.kernels.repulsion(), 0.01, initial, cells, snapshots, out)
 
 
 if __name__ == "__main__":

@@ -36,7 +36,8 @@ WITH_THEIR_STUDIES = {"theory_mesh", "theory_trajectories"}  # run in tests/stud
 
 
 @pytest.mark.parametrize("name", sorted({p.stem for p in DEMOS.glob("*.py")} - WITH_THEIR_STUDIES))
-def test_a_demo_recovers_its_kernel_and_draws_it(name, shared_tmp):
+def test_a_demo_recovers_its_kernel_and_draws_it(name, shared_tmp, monkeypatch):
+    monkeypatch.syspath_prepend(DEMOS)  # as running a script does
     size, bound = SMALL[name]
     error = runpy.run_path(str(DEMOS / f"{name}.py"))["main"](**size, out=shared_tmp)
     MPI.COMM_WORLD.barrier()

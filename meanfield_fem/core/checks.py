@@ -1,6 +1,6 @@
 """Checks of users' input, which return it in the form that the library computes with."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from numbers import Integral
 from typing import Any
 
@@ -19,6 +19,12 @@ def real_array(name: str, values: ArrayLike) -> Array:
         return np.asarray(values, dtype=float)
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} must be an array of real numbers, but: {error}.") from None
+
+
+def unmasked(values: Any) -> Any:
+    """Return a masked array with NaN where it is masked, and anything else as it is."""
+    masked = isinstance(values, np.ma.MaskedArray)
+    return np.ma.filled(values.astype(float), np.nan) if masked else values
 
 
 def finite(name: str, values: ArrayLike, first: int = 0) -> Array:
@@ -52,6 +58,14 @@ def increasing(name: str, values: ArrayLike, at_least: int = 1) -> Array:
     return array
 
 
+def real(name: str, value: Any) -> float:
+    """Return `value` as a finite float of either sign."""
+    array = real_array(name, value)
+    if array.size != 1 or not np.isfinite(array).all():
+        raise InputError(f"{name} must be one finite number, but is {value}.")
+    return array.item()
+
+
 def number(name: str, value: Any, *, positive: bool = False) -> float:
     """Return `value` as a finite float that is at least 0, or above 0 if `positive`."""
     array = real_array(name, value)
@@ -66,6 +80,12 @@ def integer(name: str, value: Any, at_least: int) -> int:
     if not isinstance(value, Integral) or int(value) < at_least:
         raise InputError(f"{name} must be a whole number, {at_least} or more, but is {value!r}.")
     return int(value)
+
+
+def counts(name: str, values: Sequence[int], at_least: int) -> list[int]:
+    """Return two or more increasing whole numbers, none below `at_least`."""
+    increasing(name, values, 2)
+    return [integer(f"each of {name}", value, at_least) for value in values]
 
 
 def choice(name: str, value: str, valid: Collection[str]) -> str:

@@ -52,7 +52,7 @@ class GridDensity:
         times = checks.increasing("times", times)
         if isinstance(u, np.ma.MaskedArray):
             masked = masked or bool(np.ma.is_masked(u))
-            u = np.ma.filled(u.astype(float), np.nan)
+            u = checks.unmasked(u)
         if not hasattr(u, "shape") or type(u) is np.ndarray:
             u = _checked(u, masked)
         if tuple(u.shape) != (expected := (times.size, *map(len, grid))):

@@ -75,9 +75,7 @@ class Samples:
 
 
 def _cloud(name: str, values: Any) -> Array:
-    if isinstance(values, np.ma.MaskedArray):
-        values = np.ma.filled(values.astype(float), np.nan)
-    x = checks.real_array(name, values)
+    x = checks.real_array(name, checks.unmasked(values))
     if x.ndim not in (1, 2) or 0 in x.shape[1:]:
         raise InputError(f"{name} must be ordered [sample, dim], but has shape {x.shape}.")
     x = x[:, None] if x.ndim == 1 else x

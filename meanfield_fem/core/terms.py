@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .checks import real_array
+from .checks import real, real_array
 from .errors import InputError
 from .types import Array
 
@@ -28,14 +28,14 @@ class Logistic:
         limit = real_array("capacity", capacity)
         if limit.size != 1 or not limit.item() > 0:
             raise InputError(f"capacity must be one number above 0, or inf, but is {capacity}.")
-        rate = _real("rate", rate)
+        rate = real("rate", rate)
         vars(self).update(rate=rate, crowding=rate / limit.item())
 
     @classmethod
     def of(cls, rate: float, crowding: float) -> Self:
         """Return the source rate × u − crowding × u², with either of any sign."""
         growth = cls(rate)
-        vars(growth).update(crowding=_real("crowding", crowding))
+        vars(growth).update(crowding=real("crowding", crowding))
         return growth
 
     @property
@@ -110,10 +110,3 @@ def potential_values(potential: Potential, points: Array) -> Array:
             "It must be finite all over the domain, walls included."
         )
     return values
-
-
-def _real(name: str, value: float) -> float:
-    array = real_array(name, value)
-    if array.size != 1 or not np.isfinite(array).all():
-        raise InputError(f"{name} must be one finite number, but is {value}.")
-    return array.item()

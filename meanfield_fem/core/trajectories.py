@@ -79,6 +79,11 @@ class Trajectories:
         labels, indices = np.unique(self.species, return_inverse=True)
         return labels.tolist(), indices
 
+    def kinds_among(self, labels: list[Any]) -> np.ndarray:
+        """Return each particle's index among `labels`, which may hold further species."""
+        own, indices = self.kinds
+        return np.array([labels.index(label) for label in own])[indices]
+
     def frames(self, name: str, runs: slice, times: slice) -> Array:
         """Read one of the FIELDS, as [run, time, particle, dim]."""
         values = checks.real_array(name, getattr(self, name)[runs, times])
@@ -138,8 +143,7 @@ def edge_vectors(box: ArrayLike | None, dim: int, frames: int = 1) -> Array | No
 
 
 def _runs(name: str, values: Any) -> Any:
-    if isinstance(values, np.ma.MaskedArray):
-        values = np.ma.filled(values.astype(float), np.nan)
+    values = checks.unmasked(values)
     if not hasattr(values, "shape") or type(values) is np.ndarray:
         values = checks.real_array(name, values)
     if len(values.shape) == 3:

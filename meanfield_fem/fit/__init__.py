@@ -119,8 +119,8 @@ class Fit:
 
         `initial` is a function of x[3, n], or a GridDensity, whose first snapshot is taken. The
         result is a MeshDensity. The options, such as `mesh`, are those of `ForwardSolver`.
-        For trajectories, the arguments are those of `simulate`. For an operator, `predict(u)`
-        applies it.
+        For trajectories and samples, the arguments are those of `simulate`. For an operator,
+        `predict(u)` applies it.
         """
         if times is None and not isinstance(self.setting, Mapped):
             raise InputError("A prediction needs times. Call predict(initial, times).")
@@ -149,8 +149,8 @@ class Fit:
     ) -> list[str]:
         """Write the tables, figures, report and reloadable fit, and return their names. Collective.
 
-        The `data`, their `files` and the `options` of the fit are recorded. Trajectories are also
-        compared with the model.
+        The `data`, their `files` and the `options` of the fit are recorded. Trajectories and
+        samples are also compared with the model.
         """
         from .results import result_folder, write
 

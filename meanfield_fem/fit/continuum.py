@@ -53,6 +53,7 @@ class Continuum:
         nu: float | None,
         initial: Any,
         times: ArrayLike,
+        /,
         **options: Any,
     ) -> Any:
         """Return the MeshDensity. The options are those of `ForwardSolver`, and `comm`."""

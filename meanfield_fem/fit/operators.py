@@ -40,7 +40,7 @@ class Mapped:
         return 1.0, ["φ is the kernel of an operator, and is a force only for MeanField."]
 
     def predict(
-        self, curves: Sequence[Curve], nu: float | None, u: Any, times: Any, **options: Any
+        self, curves: Sequence[Curve], nu: float | None, u: Any, times: Any, /, **options: Any
     ) -> Any:
         """Return R_φ[u]: a density for a density, and an array for an array on the data's grid."""
         if times is not None:

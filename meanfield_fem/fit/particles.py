@@ -1,4 +1,4 @@
-"""The setting of a fit to trajectories: the equation of motion, and whose kernel is whose."""
+"""The setting of a fit to paths or clouds: the equation of motion, and whose kernel is whose."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..core.errors import InputError
+from ..core.samples import Samples
 from ..core.types import Array
 from ..inverse import Curve
 from ..losses.motion.mechanics import Drift
@@ -74,6 +75,15 @@ class Particles:
             known,
         )
 
+    @classmethod
+    def of_clouds(cls, experiments: Sequence[Samples]) -> Self:
+        """Return the setting of first-order particles of one species, in open space."""
+        sizes = {None if s.independent else int(n) for s in experiments for n in s.sizes}
+        options = {"order": 1, "normalization": "mean", "coupling": "gravitational", "box": None}
+        fitting = {"order": 1, "fitted": None, "relative_to": None}
+        count = sizes.pop() if len(sizes) == 1 else None
+        return cls([None], [("kernel", 0, 0)], options, True, 0.0, fitting, count, 1.0)
+
     def index(self, term: str, species: Sequence[Any] | None) -> int:
         """Return which curve is that term's, for the action of species[1] on species[0]."""
         listed = [(self.labels[a], self.labels[b]) for name, a, b in self.keys if name == term]
@@ -129,11 +139,14 @@ class Particles:
         nu: float | None,
         start: ArrayLike,
         times: ArrayLike,
+        /,
         **options: Any,
     ) -> Any:
         """Return the Trajectories. The options are those of `simulate`."""
         from ..particles.simulation import simulate
 
+        if nu is None and "nu" not in options:
+            raise InputError("Each experiment of this fit had its own nu. Pass nu=.")
         laws: dict[str, Any] = {}
         for (term, a, b), curve in zip(self.keys, curves, strict=True):
             laws.setdefault(term, {})[self.labels[a], self.labels[b]] = curve
@@ -144,7 +157,7 @@ class Particles:
         field, strengths = self.field, self.strengths
         drift = (lambda x: field.columns(x, None) @ strengths) if field else self.drift or None
         known: dict[str, Any] = {
-            "nu": nu or 0.0,
+            "nu": nu,
             "alignment": laws.get("alignment"),
             "drift": drift,
             "reach": curves[0].basis.reach,

@@ -23,11 +23,10 @@ def compare(
 ) -> Balance:
     """Return the components of the rates, as the fit differenced them, and the model's."""
     order, (runs, frames, count, dim) = setting.fitting["order"], paths.positions.shape
-    mechanics = Mechanics(order, coupling=setting.options["coupling"])
-    rates, (strengths, responses) = Rates.of(paths, order, nu), mechanics.masses(paths)
-    labels, indices = paths.kinds
-    kinds = np.array([setting.labels.index(label) for label in labels])[indices]
     aligned = setting.keys[-1][0] == "alignment"
+    mechanics = Mechanics(order, coupling=setting.options["coupling"], alignment=aligned)
+    rates, (strengths, responses) = Rates.of(paths, order, nu), mechanics.masses(paths)
+    kinds = paths.kinds_among(setting.labels)
     sums = PairSums(curves[0].basis.as_splines()[0], kinds, strengths, aligned)
     coefficients = _coefficients(setting, curves, kinds.max() + 1, aligned)[kinds]
     window, origin = 2 * rates.width - 1, setting.fitting["relative_to"]
@@ -44,6 +43,7 @@ def compare(
         x, (y, v, _) = paths.frames("positions", these, at)[0], rates.read(these, at, moving)
         v, box = None if v is None else v[0], paths.box
         features = sums(x, box[at] if box is not None and box.ndim == 3 else box, v, some)
+        mechanics.exempt_alignment(features, None if responses is None else responses[some])
         model = np.einsum("tidc,ic->tid", features, coefficients[some])
         present = np.isfinite(x).all(axis=2, keepdims=True)
         if responses is not None:

@@ -156,7 +156,8 @@ def _comparisons(fit: "Fit", experiments: Sequence[Any], left_out: list[str]) ->
 
         for k, samples in enumerate(experiments[:MOST_EXPERIMENTS], 1):
             with _dispensable(f"The comparison with experiment {k}", left_out):
-                found.append(distances.compare(fit.kernel, fit.nu or 0, samples, parallel.SELF))
+                nu = (samples.nu or 0.0) if fit.nu is None else fit.nu
+                found.append(distances.compare(fit.kernel, nu, samples, parallel.SELF))
         return found
     if not isinstance(setting := fit.setting, Particles):
         return list(fit.comparisons)

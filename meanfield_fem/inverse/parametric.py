@@ -14,7 +14,7 @@ from ..core.errors import InputError, SolverError
 from ..core.quadrature import gauss
 from ..core.types import Array
 from .estimate import Curve, Estimate
-from .whitening import Regression
+from .whitening import Regression, uncalibrated_noise
 
 STEP = 1e-3  # of θ, in differences: long enough to move a jump in φ past some quadrature points
 BLIND = 1e-8  # a combination of unknowns that the data see this faintly is undetermined
@@ -67,11 +67,11 @@ class Parametric:
                 values = self.function(r, *theta)
         return np.broadcast_to(checks.real_array("function(r, θ)", values), r.shape)
 
-    def estimate(self, equations: NormalEquations, solve: _Solve, caution: float) -> Estimate:
+    def estimate(self, equations: NormalEquations, solve: _Solve) -> Estimate:
         """Return the best fit near `start`, with the errors of the model linearised there.
 
         The form applies to the first unknown, through its projection on the basis. Further
-        functions start from the free-form `solve`. Uncalibrated noise is raised by `caution`.
+        functions start from the free-form `solve`.
         """
         if shared := set(self.names) & set(equations.scalars):
             raise InputError(f"The fit has its own unknown {min(shared)}. Rename that parameter.")
@@ -96,7 +96,7 @@ class Parametric:
             z, residual = inverse(y - J @ mean), inverse.residual(y - J @ mean)
             joint = _Inverse.of(np.hstack([J @ slopes, columns]))
             misfit, freedom = float(residual @ residual), y.size - joint.range.shape[1]
-            noise = _noise(equations, misfit, freedom, signal, caution)
+            noise = _noise(equations, misfit, freedom, regression.y)
         if not converged and np.sum((joint.range.T @ residual) ** 2) > noise * theta.size:
             raise SolverError(
                 f"The parametric fit did not converge, and stopped at {self._describe(theta)}. "
@@ -220,14 +220,12 @@ class _Inverse:
         return y - self.range @ (self.range.T @ y)
 
 
-def _noise(
-    equations: NormalEquations, misfit: float, freedom: int, signal: float, caution: float
-) -> float:
+def _noise(equations: NormalEquations, misfit: float, freedom: int, y: Array) -> float:
     """Return the variance of the whitened noise. What the form cannot fit counts as noise too."""
     if equations.calibrated:
         return max(1.0, misfit / max(freedom, 1))
-    level = misfit / freedom if freedom > 0 else signal
-    return max(caution**2 * level + equations.precision**2 * signal, 1e-300)
+    level = misfit / freedom if freedom > 0 else float(y @ y)
+    return max(uncalibrated_noise(equations, level, y), 1e-300)
 
 
 def _projection(unknown: Unknown) -> tuple[Array, Array]:

@@ -16,11 +16,7 @@ from .penalties import Candidate
 from .priors import GaussianProcess
 from .ridge import Ridge
 from .sparse import Sparse
-from .whitening import Regression
-
-# Errors of discretisation are smooth, so a fit absorbs them and leaves a small residual. The level
-# that the evidence finds in such errors is multiplied by this.
-CAUTION = 3.0
+from .whitening import Regression, uncalibrated_noise
 
 # Where the data are blind, the evidence cannot tell a wild kernel from a tame one. So each prior's
 # odds fall with this power of the size in L²(ρ) of the kernels that it proposes.
@@ -63,7 +59,7 @@ def solve(
     if isinstance(regularizer, Sparse):
         return regularizer.select(equations)
     if isinstance(regularizer, Parametric):
-        return regularizer.estimate(equations, solve, CAUTION)
+        return regularizer.estimate(equations, solve)
     if isinstance(regularizer, type) or not hasattr(regularizer, "candidates"):
         raise InputError(
             f"regularizer is {regularizer!r}. Pass mf.inverse.GaussianProcess(), RKHS() or "
@@ -138,7 +134,7 @@ def _choose(
     if not equations.calibrated:
         weights, _ = _normalise(odds - y.size * np.log(misfit) / 2)
         level = np.exp(np.sum(weights * np.log(misfit / max(y.size, 1))))
-        noise = CAUTION**2 * level + equations.precision**2 * (y @ y)
+        noise = uncalibrated_noise(equations, level, y)
     odds -= misfit / (2 * noise)
     # About the least that ‖φ‖² can be, if φ is to explain y.
     least = (y @ y + noise) * np.trace(gram) / max(np.sum(J**2), 1e-300) / len(gram) + 1e-300

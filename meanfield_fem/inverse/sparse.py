@@ -10,12 +10,9 @@ from ..core.equations import NormalEquations
 from ..core.errors import InputError
 from ..core.types import Array
 from .estimate import Curve, Estimate
-from .whitening import Regression
+from .whitening import CAUTION, Regression
 
 BEAM = 200  # subsets of each size that are extended by a further term
-CAUTION = (
-    3.0  # extra terms readily absorb errors of discretisation, so noise counts this many times
-)
 RIVALS = 1e-3  # subsets with lower odds than this against the best are left out of the band
 
 type Subset = tuple[int, ...]

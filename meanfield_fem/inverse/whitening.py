@@ -10,6 +10,15 @@ from ..core.equations import NormalEquations
 from ..core.errors import InputError
 from ..core.types import Array
 
+# Errors of discretisation are smooth, so a fit absorbs them and leaves a small residual. The level
+# that it finds in such errors is multiplied by this.
+CAUTION = 3.0
+
+
+def uncalibrated_noise(equations: NormalEquations, level: float, y: Array) -> float:
+    """Return the variance of the noise in the whitened y, given the residual's mean square."""
+    return float(CAUTION**2 * level + equations.precision**2 * (y @ y))
+
 
 @dataclass(frozen=True)
 class Regression:

@@ -29,17 +29,19 @@ MOST_SPLINES = 120
 
 def learn(call: Call, method: str | None) -> Fit:
     checks.choice("method", method or METHODS[0], METHODS)
-    return fit(*_split(call))
+    return _fit(*_split(call))
 
 
 def assemble(call: Call, method: str) -> NormalEquations:
+    checks.choice("method", method, ("probabilistic", *METHODS))  # the first is the default
     request, mechanics = _split(call)
-    problem = motion(request, mechanics)
-    return problem.assemble(call.options["basis"], bool(mechanics.alignment)).equations
+    if request.basis is None:
+        raise InputError("To assemble trajectories, give a basis.")
+    return _motion(request, mechanics).assemble(request.basis, bool(mechanics.alignment)).equations
 
 
 def exploration(call: Call) -> Exploration:
-    return within_reach(motion(*_split(call))).equations.exploration
+    return _within_reach(_motion(*_split(call))).equations.exploration
 
 
 def _split(call: Call) -> tuple[Request, Mechanics]:
@@ -48,23 +50,23 @@ def _split(call: Call) -> tuple[Request, Mechanics]:
     return call.request(names), Mechanics(**{k: v for k, v in call.options.items() if k in names})
 
 
-def motion(request: Request, mechanics: Mechanics) -> Motion:
+def _motion(request: Request, mechanics: Mechanics) -> Motion:
     if not request.direct_applies:
         raise InputError("growth and potential are for densities. For a force field, use drift=.")
     return Motion(request.experiments, mechanics, request.nu, request.comm, request.progress)
 
 
-def fit(request: Request, mechanics: Mechanics) -> Fit:
+def _fit(request: Request, mechanics: Mechanics) -> Fit:
     """Collective."""
-    problem = motion(request, mechanics)
-    found = problem.assemble(request.basis) if request.basis else within_reach(problem)
+    problem = _motion(request, mechanics)
+    found = problem.assemble(request.basis) if request.basis else _within_reach(problem)
     if (still := _motionless(problem)) is not None:
         # It is pinned, or else it is the origin of the coordinates. Either way it is not fitted.
         fitted = np.arange(problem.samples[0][0].shape[1]) != still
         mechanics = replace(
             mechanics, fitted=fitted if mechanics.fitted is None else mechanics.fitted
         )
-        rivals = [motion(request, replace(mechanics, relative_to=k)) for k in (None, still)]
+        rivals = [_motion(request, replace(mechanics, relative_to=k)) for k in (None, still)]
         fits = [(rival, rival.assemble(found.equations.basis)) for rival in rivals]
         problem, found = min(fits, key=lambda pair: pair[1].regression.surprise)
     aligned = bool(problem.mechanics.alignment)
@@ -116,7 +118,7 @@ def fit(request: Request, mechanics: Mechanics) -> Fit:
     return Fit(estimate, method, nu, trusted, verdict, leftover.share, setting)
 
 
-def within_reach(problem: Motion) -> Assembled:
+def _within_reach(problem: Motion) -> Assembled:
     """Return the equations in splines that reach as far as the interaction shows.
 
     A few particles in the open are all taken to interact. Otherwise the reach grows for as long as

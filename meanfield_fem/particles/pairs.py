@@ -17,9 +17,6 @@ from ..core.exploration import Exploration
 from ..core.types import Array
 from .lanes import add_scaled, horner
 from .neighbours import Cells, Pairs, compiled, unrolled
-from .spacing import distances
-
-__all__ = ["PairSums", "distances"]
 
 BINS = 16  # of the histogram, between two breaks
 UNDER_BINS = BINS * (1 - 1e-12)  # keeps the end of an interval in its last bin

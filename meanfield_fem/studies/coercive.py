@@ -19,7 +19,7 @@ from ..core.trajectories import Trajectories
 from ..core.types import Progress, silent
 from ..learning import assemble
 from .resuming import resumable
-from .sde_cases import SDECase, chosen, counts
+from .sde_cases import SDECase, chosen
 from .study import Line, Study, shared
 
 
@@ -44,7 +44,7 @@ def coercivity(
     """
     system = chosen(case, sigma=sigma)
     against = checks.choice("against", against, ("particles", "basis"))
-    numbers, dimensions = counts("particles", particles, 2), counts("sizes", sizes, 2)
+    numbers, dimensions = checks.counts("particles", particles, 2), checks.counts("sizes", sizes, 2)
     samples = checks.integer("samples", samples, 1)
     tasks = range(checks.integer("replicates", replicates, 1))
     if against == "basis" and system.dim > 2:

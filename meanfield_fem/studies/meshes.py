@@ -66,7 +66,7 @@ def mesh_rate(
         case = "cubic" if any(value is not None for value in own.values()) else list(CASES)
     cases = [CASES[name].changed(**own) for name in _names("case", case, list(CASES))]
     rules = _names("rule", rule, list(ORDERS))
-    cells, samples = _counts("cells", cells, 20), _counts("samples", samples, 20)
+    cells, samples = checks.counts("cells", cells, 20), checks.counts("samples", samples, 20)
     replicates, seed = checks.integer("replicates", replicates, 1), checks.integer("seed", seed, 0)
     if constant is not None:
         constant = checks.number("constant", constant, positive=True)
@@ -143,7 +143,7 @@ def basis_tradeoff(
         duration=duration,
     )
     checks.choice("rule", rule, [name for name in ORDERS if name != "monte-carlo"])
-    cells, sizes = checks.integer("cells", cells, 20), _counts("sizes", sizes, 1)
+    cells, sizes = checks.integer("cells", cells, 20), checks.counts("sizes", sizes, 1)
     (grid, fine), rho = shared(partial(_solved, cells=[cells, 4 * cells]), [problem], comm)[0]
 
     def errors(n: int) -> Array:
@@ -176,11 +176,6 @@ def basis_tradeoff(
 def _names(what: str, names: Any, valid: Sequence[str]) -> list[str]:
     listed = names if isinstance(names, list | tuple) and names else [names]
     return list(dict.fromkeys(checks.choice(what, name, valid) for name in listed))
-
-
-def _counts(what: str, counts: Sequence[int], at_least: int) -> list[int]:
-    checks.increasing(what, counts, 2)
-    return [checks.integer(f"each of {what}", count, at_least) for count in counts]
 
 
 def _solved(problem: LineCase, cells: Sequence[int]) -> tuple[list[GridDensity], Exploration]:

@@ -3,7 +3,7 @@
 The two named ones are Lu, Maggioni and Tang's (arXiv 2007.15174), who write φ = rψ and ν = σ²/2.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -122,9 +122,3 @@ def chosen(case: str | SDECase, **changes: float | None) -> SDECase:
         case = CASES[checks.choice("case", case, CASES)]
     given: dict = {name: value for name, value in changes.items() if value is not None}
     return replace(case, **given)
-
-
-def counts(name: str, values: Sequence[int], at_least: int) -> list[int]:
-    """Return two or more increasing whole numbers."""
-    checks.increasing(name, values, 2)
-    return [checks.integer(name, value, at_least) for value in values]

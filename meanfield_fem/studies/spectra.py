@@ -20,8 +20,7 @@ from ..core.samples import Samples
 from ..core.trajectories import Trajectories
 from ..core.types import Array, Kernel, Progress, silent
 from ..inverse import Estimate
-from ..inverse.solver import CAUTION
-from ..inverse.whitening import Regression
+from ..inverse.whitening import Regression, uncalibrated_noise
 from ..learning import assemble, learn
 from ..learning.request import Request
 from ..losses.operators.data import OperatorData
@@ -205,7 +204,7 @@ def _picard(equations: NormalEquations, estimate: Estimate) -> tuple[Spectrum, A
     noise = 1.0
     if not equations.calibrated:  # as the solver judges it
         regression = Regression.of(equations)
-        level = np.mean((regression.y - regression.J @ c) ** 2)
-        noise = float(CAUTION**2 * level + equations.precision**2 * (regression.y @ regression.y))
+        level = float(np.mean((regression.y - regression.J @ c) ** 2))
+        noise = uncalibrated_noise(equations, level, regression.y)
     variances = np.sum(vectors * (equations.covariance[functions, functions] @ vectors), axis=0)
     return spectrum, np.abs(b @ vectors), np.sqrt(noise * np.abs(variances))

@@ -15,7 +15,7 @@ from ..core.types import Array, Progress, silent
 from ..learning import learn
 from .even_splines import least_squares
 from .resuming import resumable
-from .sde_cases import SDECase, chosen, counts
+from .sde_cases import SDECase, chosen
 from .study import Line, Study, shared
 
 PUBLISHED_RUNS = 1024
@@ -42,7 +42,7 @@ def trajectory_rate(
     simulation.
     """
     system = chosen(case, sigma=sigma, smoothness=smoothness, constant=constant)
-    sizes, replicates = counts("runs", runs, 2), checks.integer("replicates", replicates, 1)
+    sizes, replicates = checks.counts("runs", runs, 2), checks.integer("replicates", replicates, 1)
     few = [checks.integer("default_runs", size, 1) for size in np.unique(default_runs)]
     few = [size for size in few if size <= sizes[-1]]
     r, weights = system.exploration(seed).rule()
@@ -86,7 +86,7 @@ def gap_bias(
     of the changes in two halves of the runs, in which their noise cancels. Theory bounds it by
     a multiple of √gap. Collective.
     """
-    system, strides = chosen(case, sigma=sigma), counts("gaps", gaps, 2)
+    system, strides = chosen(case, sigma=sigma), checks.counts("gaps", gaps, 2)
     runs, replicates = checks.integer("runs", runs, 4), checks.integer("replicates", replicates, 1)
     if strides[-1] > (steps := system.times.size - 1) // 2:
         raise InputError(f"gaps are counted in steps, and may be at most half of the {steps}.")

@@ -101,6 +101,27 @@ def test_the_modelled_rates_hold_the_masses_and_a_fitted_field(coupling):
     assert np.std(seen.observed - seen.modelled) < 0.01 * np.std(seen.observed)
 
 
+def test_the_modelled_alignment_ignores_inertia():
+    start, velocities = np.random.default_rng(0).normal(size=(2, 12, 5, 2))
+    model = {"order": 2, "coupling": "inertial"}
+    state = {"velocities": velocities, "masses": np.arange(1.0, 6), "alignment": np.ones_like}
+    paths = mf.simulate(lambda r: r, start, np.linspace(0, 1, 41), **model, **state)
+    fit = mf.learn(paths, alignment=True, basis=mf.BSplines(12.0, 8), **model)
+    seen = rates.compare(fit.setting, fit.estimate.curves, fit.nu, paths)
+    assert np.std(seen.observed - seen.modelled) < 0.01 * np.std(seen.observed)
+
+
+def test_a_prediction_asks_for_a_missing_nu_and_takes_it(flock, line):
+    (paths, flocking), (data, fit) = flock, line
+    for known, start, options in [
+        (flocking, paths.positions[0, 0], {"species": paths.species}),
+        (fit, data, {}),
+    ]:
+        with pytest.raises(mf.InputError, match="Pass nu="):
+            replace(known, nu=None).predict(start, [0, 0.01], **options)
+        assert replace(known, nu=None).predict(start, [0, 0.01], nu=0.3, **options).nu == 0.3
+
+
 def test_a_fit_that_simulated_keeps_that_simulation(line):
     (seen,) = mf.learn(line[0]).comparisons
     np.testing.assert_array_equal(seen.observed[-1], line[0].u[-1])

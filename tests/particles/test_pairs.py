@@ -8,7 +8,8 @@ from meanfield_fem import BSplines, parallel
 from meanfield_fem.core.errors import InputError
 from meanfield_fem.particles import neighbours, pairs
 from meanfield_fem.particles.neighbours import pair_list
-from meanfield_fem.particles.pairs import PairSums, distances
+from meanfield_fem.particles.pairs import PairSums
+from meanfield_fem.particles.spacing import distances
 
 SLANTED = np.array([[3.0, 0, 0], [1.2, 2.5, 0], [-0.8, 0.9, 3.5]])
 

@@ -16,7 +16,7 @@ from ...core.errors import InputError
 from ...core.exploration import Exploration
 from ...core.trajectories import Trajectories
 from ...core.types import Array, Progress
-from ...particles.pairs import distances
+from ...particles.spacing import distances
 from .mechanics import Drift, Mechanics
 from .moments import Pass
 from .rates import Rates
@@ -76,8 +76,7 @@ class Motion:
         splines, change = basis.as_splines()
         passes = []
         for rates in self.rates:
-            labels, indices = rates.paths.kinds
-            kinds = np.array([self.labels.index(label) for label in labels])[indices]
+            kinds = rates.paths.kinds_among(self.labels)
             passes.append(
                 Pass(rates, mechanics, kinds, splines, self.drift, self._comm, self._progress)
             )

@@ -79,6 +79,11 @@ class Mechanics:
             return masses, masses if self.order == 0 else None
         return None, 1 / masses if self.order == 2 else None
 
+    def exempt_alignment(self, F: Array, responses: Array | None) -> None:
+        """Undo in F[..., particle, dim, column] what the `responses` will do to the alignment."""
+        if self.alignment and responses is not None and self.order == 2:
+            F[..., F.shape[-1] // 2 :] /= responses[:, None, None]
+
 
 @dataclass(frozen=True, eq=False)
 class Drift:

@@ -36,9 +36,8 @@ class Moments:
         used = rows.spans > 0
         spans = rows.spans[used]
         self.totals += np.array([spans.size, 0, spans.sum(), np.sum(1 / spans)])
-        for run in (
-            range(len(used)) if len(used) < 8 else [slice(None)]
-        ):  # a run's rows need no copy
+        # A single run's rows need no copy.
+        for run in range(len(used)) if len(used) < 8 else [slice(None)]:
             self.lagged += rows[run, :-1].times(rows[run, 1:])
         self.totals[1] += np.sum(used[:, 1:] & used[:, :-1])
         if last is not None:
@@ -90,8 +89,7 @@ class Pass:
             PairSums(splines, kinds, strengths, bool(mechanics.alignment)) for _ in range(2)
         )
         self.sources = int(kinds.max()) + 1
-        terms = 1 + bool(mechanics.alignment)
-        columns = terms * self.sources * splines.size + (len(drift.names) if drift else 0)
+        columns = self.sums.columns + (len(drift.names) if drift else 0)
         groups = _groups(paths, mechanics, kinds)
         square = (columns + 1, columns + 1)
         require_memory(
@@ -140,8 +138,7 @@ class Pass:
         F = F.reshape(*x.shape, -1)
         present = np.isfinite(x).all(axis=3, keepdims=True)
         factor = np.ones((1, 1, 1, 1)) if self._responses is None else self._responses[:, None]
-        if mechanics.alignment and self._responses is not None and mechanics.order == 2:
-            F[..., F.shape[-1] // 2 :] /= self._responses[:, None, None]  # it ignores inertia
+        mechanics.exempt_alignment(F, self._responses)
         if mechanics.normalization == "mean":
             factor = factor / present.sum(axis=2, keepdims=True).clip(1)
         if callable(mechanics.drift):

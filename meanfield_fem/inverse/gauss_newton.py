@@ -8,6 +8,7 @@ from ..core.equations import NormalEquations
 from .estimate import Estimate
 
 MOST = 25  # steps
+STALLED = 0.1  # of a step: if no more can be taken, and that changes nothing, more steps are futile
 
 
 class Linearization[Point](Protocol):
@@ -59,9 +60,11 @@ def descend[Point](
             change, fraction, reached = here.attempt(estimate, fraction)
             modelled, size = here.model(estimate, fraction)
             if change <= modelled + 0.75 * size + tolerance / 2:
-                point = reached
                 break
             fraction /= 2.5
         else:
             break
+        if fraction < STALLED and size < tolerance:
+            break
+        point = reached
     return Descent(point, here.equations, estimate, False)

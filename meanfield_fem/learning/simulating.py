@@ -144,7 +144,12 @@ class Simulating:
 
     def descend(self, point: Point, trail: Trail) -> Descent[Point]:
         resolution = min(experiment.resolution for experiment in self.experiments)
-        stages = Stages(self.request, self.experiments, self.rho, resolution, trail, self._margins)
+        # A saved z means nothing under another prior. In 3D the label names its length.
+        lengths = [
+            e.initial.length for e in self.experiments if e.initial and e.observations.dim > 2
+        ]
+        label = f"{self._margins}" + "".join(f" {length:.3g}" for length in lengths)
+        stages = Stages(self.request, self.experiments, self.rho, resolution, trail, label)
         if any(experiment.initial for experiment in self.experiments):
             point = stages.held(point)
             for experiment, simulation in zip(self.experiments, point.simulations, strict=True):

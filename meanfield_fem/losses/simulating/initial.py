@@ -90,7 +90,8 @@ class InitialState:
                 best = cls(
                     observations, envelope, length, centres, amplitude * mixing, z / amplitude
                 )
-            if len(centres) == MOST[observations.dim - 1]:
+            # In 3D the basis is full at lengths that are still too long to shape the core.
+            if len(centres) == MOST[observations.dim - 1] and (misses or observations.dim < 3):
                 break
             length /= 1.5
         return best

@@ -31,7 +31,7 @@ def assemble(
     A = np.zeros((basis.size + 1, basis.size + 1))
     accuracy = Accuracy(series)
     with parallel.together(series.across):
-        for chunk in series.chunks(basis.size * sampling.lattice.dim):
+        for chunk in series.chunks(basis.size * sampling.lattice.dim, lean=True):
             masses = sampling.spread(chunk.modes)
             pairs.add(chunk, masses)
             accuracy.add(chunk)
@@ -65,6 +65,10 @@ def _products(fields: Array, chunk: Chunk, sampling: Sampling) -> Array:
     for start in range(0, points, block):
         part = slice(start, start + block)
         weights = (chunk.weights[:, None] * u[:, part] * sampling.weights[part]).T
+        if modes == 1:  # nothing to mix, so the points can stay last
+            local = flat(fields[0, ..., part])
+            products += local @ (local * np.tile(weights @ amplitudes[:, 0] ** 2, dim)).T
+            continue
         local = np.ascontiguousarray(fields[..., part].transpose(3, 0, 2, 1))
         local = local.reshape(len(local), modes, -1)
         if few_modes:  # sum over time first, into a matrix [mode, mode] for each point

@@ -82,9 +82,10 @@ class Series:
         """The weights of the mean over time."""
         return sample_weights(self.times) / self.duration
 
-    def chunks(self, fields: int = 0) -> Iterator[Chunk]:
+    def chunks(self, fields: int = 0, lean: bool = False) -> Iterator[Chunk]:
         """Yield this rank's chunks, each small enough to hold that many `fields` for every mode.
 
+        If `lean`, snapshots come singly where the chunks that fit would hardly be compressed.
         Call it inside `parallel.together(self.across)`.
         """
         sampling, edges, points = self.sampling, self._edges, int(self._points.max())
@@ -103,7 +104,12 @@ class Series:
             start, stop = edges[k : k + 2]
             with parallel.together(sampling.comm):
                 snapshots = sampling.snapshots(start, stop)
-            yield from self._split(range(start, stop), snapshots, most, room)
+            for chunk in self._split(range(start, stop), snapshots, most, room):
+                count = len(chunk.indices)
+                if lean and count < stop - start and len(chunk.modes) > 0.8 * count:
+                    yield from self._split(chunk.indices, chunk.snapshots, 1, room)
+                else:
+                    yield chunk
 
     def pick(self, indices: Iterable[int]) -> Array:
         """Return the coefficients of a few snapshots. Collective."""

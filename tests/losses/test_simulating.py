@@ -54,7 +54,7 @@ def test_every_tangent_converges_to_its_finite_difference(dim, periodic):
 
     def errors(refinement):
         simulation = experiment.simulate(law, like=rough, refinement=refinement)
-        J = np.array(list(experiment.tangents(law, simulation, basis, True)))
+        J = np.array([t.whole() for t in experiment.tangents(law, simulation, basis, True)])
         along = np.dstack([J[..., :6] @ dc, J[..., 6:11], 0.1 * J[..., 11:] @ dz])
         return np.sqrt(((along - differences) ** 2).sum((0, 1)) / (differences**2).sum((0, 1)))
 

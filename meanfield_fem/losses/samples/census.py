@@ -15,6 +15,7 @@ from ... import parallel
 from ...core.samples import Samples
 from ...core.types import Array
 from ..simulating.cosines import Cosines, analyse
+from ..simulating.problem import shared_squares
 
 # The most bumps, by whether each costs a tangent, as for independent samples, and by dimension.
 MOST_BUMPS = {True: (96, 300, 250), False: (96, 500, 500)}
@@ -32,6 +33,7 @@ class Census:
 
     def __init__(self, samples: Samples, comm: parallel.Comm) -> None:
         self.samples, self.times, self.counts = samples, samples.times, samples.sizes
+        self.comm = comm
         self.dim, self.box = samples.dim, (box := _box(samples))
         mine = [box.of_points(samples.positions[k]) for k in parallel.share(self.times.size, comm)]
         self.values = np.array([modes for part in comm.allgather(mine) for modes in part])
@@ -138,10 +140,10 @@ class CountLikelihood:
         squares = np.concatenate(misses[not self._census.samples.independent :]) ** 2
         return float(squares.mean()), squares.size
 
-    def linearize(self, k: int, tangents: Array) -> tuple[Array, Array]:
+    def squares(self, k: int, tangents: Array) -> Array:
         seen, whiten = self._weights[k]
         system = whiten @ np.c_[tangents[seen], self._residuals[k, seen]] / np.sqrt(self.inflation)
-        return system[:, :-1], system[:, -1]
+        return shared_squares(system[:, :-1], system[:, -1], self._census.comm)
 
 
 def _box(samples: Samples) -> Cosines:

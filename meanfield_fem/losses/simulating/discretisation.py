@@ -49,17 +49,19 @@ class Discretisation:
         return cls(mesh, DEGREE[dim - 1], max(float(observations.spacing.min()), 1 / highest))
 
 
-def observer(observations: Observations, space: dolfinx.fem.FunctionSpace) -> sparse.csr_array:
+def observer(
+    observations: Observations, space: dolfinx.fem.FunctionSpace, means: bool
+) -> sparse.csr_array:
     """Return the matrix [point, local dof] whose sum over the ranks gives what was measured.
 
-    A histogram measures the mean over each bin. Collective.
+    With `means`, a histogram measures the mean over each bin. Collective.
     """
     dofs = space.dofmap.index_map
     like = MeshDensity(
         space, np.zeros((1, dofs.size_local + dofs.num_ghosts)), [0], None, observations.periodic
     )
     corners = np.zeros((1, observations.dim))
-    if observations.quantum:
+    if means and observations.quantum:
         corners = np.array(list(product([-1, 1], repeat=observations.dim))) / np.sqrt(12)
     each = [like.evaluation(observations.points + c * observations.spacing) for c in corners]
     return sum(each[1:], each[0]) / len(each)

@@ -22,6 +22,7 @@ from .initial import InitialState
 from .law import Law
 from .misfit import Likelihood, Loss
 from .observations import Observations
+from .pieces import Pieces, portions
 from .problem import Misfit
 
 
@@ -50,7 +51,7 @@ class Experiment:
         self.observations, self.nu, self._loss = observations, nu, loss
         self.discretisation = Discretisation.of(observations)
         self.comm, self.resolution = self.discretisation.mesh.comm, self.discretisation.resolution
-        self._observers: dict[int, sparse.csr_array] = {}
+        self._observers: dict[tuple[int, bool], sparse.csr_array] = {}
         noise = observations.noise.level(observations.values) / np.abs(observations.values).max()
         self.rtol = float(np.clip(noise / 100, 1e-7, 1e-4))
 
@@ -96,16 +97,15 @@ class Experiment:
         at_nodes = solver.galerkin.element.tabulate(0, galerkin.element.points)[0, :, :, 0]
         cells = whole.u[np.searchsorted(both, steps)].take(whole.dofmap, axis=1) @ at_nodes.T
         states = galerkin.unknowns.average(cells).T
-        return Simulation(
-            galerkin, z, steps, states, density, self._observe(solver.galerkin, seen).T
-        )
+        values = parallel.total(self._observer(solver.galerkin, True) @ seen.T, self.comm).T
+        return Simulation(galerkin, z, steps, states, density, values)
 
     def misfit(self, simulation: Simulation) -> Misfit:
         return self._loss(self.observations, simulation.values)
 
     def tangents(
         self, law: Law, simulation: Simulation, basis: Basis, with_initial: bool
-    ) -> Iterator[Array]:
+    ) -> Iterator[Pieces]:
         """Yield, for each observed time, the derivatives [point, j] of the simulated values.
 
         They are in the basis's coefficients, the present kernel's scale, the scalars, and z.
@@ -117,14 +117,18 @@ class Experiment:
             start = np.hstack([start, galerkin.test_values(changes)])
         history = simulation.steps, simulation.states
         sources, wanted = _sources(galerkin, law, basis), self.observations.times
+        # A bin's mean could draw on two ranks, so off the line its centre stands for it.
+        matrix, count = self._observer(galerkin, self.observations.dim == 1), start.shape[1]
+        parts = [(p, matrix[p]) for p in portions(np.flatnonzero(np.diff(matrix.indptr)), count)]
         for block in tangents(galerkin, nu, law.growth, *history, start, sources, wanted):
-            yield self._observe(galerkin, galerkin.unknowns.dofs(block))
+            dofs = galerkin.unknowns.dofs(block).T.copy()
+            rows = ((points, part @ dofs) for points, part in parts)
+            yield Pieces(rows, (matrix.shape[0], count), self.comm)
 
-    def _observe(self, galerkin: Galerkin, dofs: Array) -> Array:
-        """Return dofs[j, local dof] at the observed points, as [point, j] on every rank."""
-        if (degree := galerkin.element.degree) not in self._observers:
-            self._observers[degree] = observer(self.observations, galerkin.space)
-        return parallel.total(self._observers[degree] @ dofs.T, self.comm)
+    def _observer(self, galerkin: Galerkin, means: bool) -> sparse.csr_array:
+        if (key := (galerkin.element.degree, means)) not in self._observers:
+            self._observers[key] = observer(self.observations, galerkin.space, means)
+        return self._observers[key]
 
     def _state(self, z: Array) -> Any:
         """Return the initial state for the forward solver."""

@@ -8,6 +8,7 @@ import numpy as np
 
 from ...core.types import Array
 from .observations import Observations
+from .pieces import Pieces
 from .problem import Misfit
 
 FLOOR = 1e-5  # no simulation is held to be more accurate than this, relative to u
@@ -50,10 +51,13 @@ class Likelihood:
     def __call__(self, simulated: Array) -> float:
         return float(np.sum((self._roots * (self._observed - simulated)) ** 2))
 
-    def linearize(self, k: int, tangents: Array) -> tuple[Array, Array]:
-        rows = np.flatnonzero(self._roots[k] * self._simulated[k])
-        roots = self._roots[k, rows]
-        return roots[:, None] * tangents[rows], roots * (self._observed - self._simulated)[k, rows]
+    def squares(self, k: int, tangents: Pieces) -> Array:
+        total = np.zeros((tangents.shape[1] + 1,) * 2)
+        for points, rows in tangents.mine:
+            system = np.column_stack([rows, self._observed[k, points] - self._simulated[k, points]])
+            system *= (self._roots[k, points] * (self._simulated[k, points] != 0))[:, None]
+            total += system.T @ system
+        return total
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ resolved as the solution.
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from math import prod
 
 import numpy as np
 
@@ -21,11 +22,12 @@ from .initial import InitialState
 from .law import Law
 from .misfit import Loss
 from .observations import TOUCHING, Observations
+from .pieces import Pieces, portions
 from .problem import Misfit
 
 MOST_CELLS = (96**2, 36**3)
 SPARE = 1.5  # the highest wavenumber of the series, over the highest that the data show
-HELD = 2**26  # numbers in the tangents of the snapshots that are made together
+HELD = 2**24  # numbers in the tangents of the snapshots that are made together
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,14 +84,15 @@ class OpenExperiment:
         flow = Flow(box, forces_of(law, box, self._reach), nu, faint=self._faint)
         modes = flow.through(self._start(z), times)[:, 0]
         u = np.moveaxis(synthesise(modes, box.values), -1, 0) / box.spacing**box.dim
-        return Simulation(z, GridDensity(u, self._axes, times, nu), self._observe(modes).T)
+        values = synthesise(modes, self._observer).reshape(-1, times.size).T
+        return Simulation(z, GridDensity(u, self._axes, times, nu), values)
 
     def misfit(self, simulation: Simulation) -> Misfit:
         return self._loss(self.observations, simulation.values)
 
     def tangents(
         self, law: Law, simulation: Simulation, basis: Basis, with_initial: bool
-    ) -> Iterator[Array]:
+    ) -> Iterator[Pieces]:
         """Yield, for each observed time, the derivatives [point, j] of the simulated values.
 
         They are in the basis's coefficients, the present kernel's scale, ν if unknown, and z.
@@ -100,7 +103,7 @@ class OpenExperiment:
         if with_initial:
             changes = self._modes(self.initial.derivatives(self._points, simulation.z))
             start = np.concatenate([start, changes], dtype=np.float32)
-        yield self._observe(start)
+        yield self._pieces(start)
         every = Flow.blocks(start, self.comm.size)
         mine = [every[k] for k in parallel.share(len(every), self.comm)]
         flows = [Flow(box, forces, nu, rows, driven, self._faint) for rows in mine]
@@ -113,7 +116,7 @@ class OpenExperiment:
                 for flow, block, rows in zip(flows, blocks, mine, strict=True):
                     moved = flow.through(block, leg)
                     found[:, rows], block[:] = moved[1:, 1:], moved[-1]
-            yield from map(self._observe, parallel.total(found, self.comm))
+            yield from map(self._pieces, parallel.total(found, self.comm))
 
     def _start(self, z: Array) -> Array:
         return self._modes(self.initial.density(self._points, z)[None])
@@ -122,5 +125,16 @@ class OpenExperiment:
         """Return [j, *mode] for densities [j, cell]."""
         return analyse(u.T * self._box.spacing**self._box.dim, self._box.values)
 
-    def _observe(self, modes: np.ndarray) -> Array:
-        return synthesise(modes, self._observer).reshape(-1, len(modes))
+    def _pieces(self, modes: np.ndarray) -> Pieces:
+        """Return modes[j, *mode] at the observed points, by slabs of the first axis."""
+        first, *others = self._observer
+        inside, width = np.flatnonzero(first.any(axis=0)), prod(m.shape[1] for m in others)
+
+        def mine() -> Iterator[tuple[np.ndarray, Array]]:
+            for slab in portions(inside[self.comm.rank :: self.comm.size], width * len(modes)):
+                part = first[:, slab].T.astype(modes.dtype) @ modes.reshape(*modes.shape[:2], -1)
+                rows = synthesise(part, others).reshape(width, len(modes), slab.size)
+                points = slab * width + np.arange(width)[:, None]
+                yield points.ravel(), rows.swapaxes(1, 2).reshape(-1, len(modes))
+
+        return Pieces(mine(), (first.shape[1] * width, len(modes)), self.comm)

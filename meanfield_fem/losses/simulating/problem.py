@@ -30,11 +30,17 @@ class Misfit(Protocol):
     def __call__(self, simulated: Array) -> float:
         """Return the distance of simulated[time, point]."""
 
-    def linearize(self, k: int, tangents: Array) -> tuple[Array, Array]:
-        """Return J and r such that snapshot k's distance is about |r − J v|² after the step v.
+    def squares(self, k: int, tangents: Any) -> Array:
+        """Return this rank's part of [J r]ᵀ[J r], from its experiment's tangents. Collective.
 
-        tangents[point, j] is whole on every rank.
+        Snapshot k's distance is about |r − J v|² after the step v.
         """
+
+
+def shared_squares(J: Array, r: Array, comm: parallel.Comm) -> Array:
+    """Return this rank's part of [J r]ᵀ[J r], where every rank has J and r."""
+    system = np.column_stack([J[comm.rank :: comm.size], r[comm.rank :: comm.size]])
+    return system.T @ system
 
 
 class Simulated(Protocol):
@@ -52,7 +58,7 @@ class Simulated(Protocol):
 
     def tangents(
         self, law: Law, simulation: Any, basis: Basis, with_initial: bool
-    ) -> Iterator[Array]: ...
+    ) -> Iterator[Any]: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,14 +89,10 @@ class Quadratic:
 
     @classmethod
     def of(
-        cls, misfit: Misfit, tangents: Iterator[Array], z: Array, size: int, comm: parallel.Comm
+        cls, misfit: Misfit, tangents: Iterator[Any], z: Array, size: int, comm: parallel.Comm
     ) -> Quadratic:
         """Return the Gauss–Newton model of misfit + |z|²/inflation. v has that `size`."""
-        squares: Any = 0.0
-        for k, at_points in enumerate(tangents):
-            system = np.column_stack(misfit.linearize(k, at_points))[comm.rank :: comm.size].copy()
-            squares += system.T @ system
-        squares = parallel.total(squares, comm)
+        squares = parallel.total(sum(misfit.squares(*each) for each in enumerate(tangents)), comm)
         H, g = squares[:-1, :-1], squares[-1, :-1]
         if len(g) == size:
             return cls(H, g, np.zeros((z.size, size + 1)), 0.0)

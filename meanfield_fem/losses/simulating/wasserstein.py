@@ -13,6 +13,8 @@ from ...core.grid import GridDensity
 from ...core.types import Array
 from .misfit import Likelihood, variances
 from .observations import Observations
+from .pieces import Pieces
+from .problem import shared_squares
 from .transport import Quantiles, Sinkhorn
 
 CELLS = (48, 20)  # along each axis of Sinkhorn's lattice, by dimension
@@ -72,7 +74,11 @@ class Wasserstein:
             for k, transport in self._transports.items()
         )
 
+    def squares(self, k: int, tangents: Pieces) -> Array:
+        return shared_squares(*self.linearize(k, tangents.whole()), tangents.comm)
+
     def linearize(self, k: int, tangents: Array) -> tuple[Array, Array]:
+        """Return J and r, given tangents[point, j]."""
         if k not in self._models:
             return tangents[:0], np.zeros(0)
         root, deviation = np.sqrt(self._scales[k]), np.sqrt(self._mass_variances[k])

@@ -74,7 +74,7 @@ def read_hdf5(path: Path, hints: Hints, comm: Comm) -> Any:
     import h5py
 
     from .archive import FORMAT
-    from .archived import read_archive
+    from .kinds import read_archive
 
     with together(comm), parsing(path, "an HDF5 file"), h5py.File(path, locking=False) as file:
         own, meshed = str(file.attrs.get("format")) == FORMAT, "Mesh" in file

@@ -1,18 +1,21 @@
 """What each kind of data keeps in the package's own HDF5 container."""
 
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import h5py
 import numpy as np
 
+from ..core.errors import InputError
 from ..core.grid import GridDensity
 from ..core.limits import require_memory
 from ..core.samples import Samples
 from ..core.trajectories import FIELDS, Trajectories
-from ..parallel import Comm
-from .archive import restore, store, write_archive
-from .files import PathLike
+from ..parallel import Comm, together
+from .archive import DESCRIPTION, open_archive, restore, store, write_archive
+from .files import PathLike, parsing
+from .hints import Hints
 from .stored import CHUNK, StoredArray
 
 if TYPE_CHECKING:
@@ -24,6 +27,29 @@ TRAJECTORIES = "set of trajectories"
 _TRACK_FACTS = ("times", "masses", "box", "nu")
 SAMPLES = "set of samples"
 _SAMPLE_FACTS = ("times", "independent", "nu")
+
+
+def read_archive(path: Path, hints: Hints, comm: Comm) -> Any:
+    """Read stored data, whatever number of ranks wrote them. Collective."""
+    readers = {GRID: read_grid, TRAJECTORIES: read_trajectories, SAMPLES: read_samples}
+    with ExitStack() as stack:
+        with together(comm), parsing(path, DESCRIPTION):
+            file = stack.enter_context(open_archive(path, [MESH, *readers]))
+            allowed = "nu", "samples", "independent"
+            if needless := [name for name in hints.given() if name not in allowed]:
+                raise InputError(f"describes itself. Leave out: {', '.join(needless)}.")
+            reader = readers.get(file.attrs["kind"])
+            data: Any = reader(file, path) if reader else None
+            left = None if reader else StoredArray(file["u"], path)
+        if not reader:
+            from ..fem.storage import read_density
+
+            with parsing(path, DESCRIPTION):
+                data = read_density(file, comm, left)
+        stack.pop_all()  # the file closes with the last reference to its arrays
+    if hints.nu is not None:
+        vars(data)["nu"] = hints.nu
+    return data
 
 
 def write_grid(path: PathLike, density: GridDensity, comm: Comm) -> None:

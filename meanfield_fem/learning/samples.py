@@ -1,9 +1,7 @@
 """Fits to unlabelled clouds: weigh the balances by their noise, solve, and judge."""
 
-from contextlib import suppress
 from dataclasses import replace
 from functools import reduce
-from typing import Any
 
 import numpy as np
 from scipy import linalg
@@ -147,19 +145,31 @@ def learn(call: Call, method: str | None) -> Fit:
                 False, "under four snapshots cannot show that one law holds throughout"
             )
         nu = estimate.scalars.get("nu", request.nu)
-        return Fit(estimate, method, nu, *judge(agreement, estimate), noise, _setting(request))
+        setting = Particles.of_clouds(request.experiments)
+        return Fit(estimate, method, nu, *judge(agreement, estimate), noise, setting)
 
     if method == "likelihood":
         return fit("likelihood", *counts.solve(request, pilot))
-    fits = [fit("probabilistic", pilot, problem.agreement(pilot))]
-    if not (method or any(map(counts.obstacle, request.experiments))):
-        with suppress(SolverError):
-            rival, counted = counts.solve(request, pilot)
-            if refuted := isinstance(counted, counts.Refutation):
-                fits = [fit("probabilistic", pilot, counted)]
-            if refuted or counted.holds:
-                fits.append(fit("likelihood", rival, counted))
-    return min(fits, key=lambda found: (not found.trusted, found.estimate.kernel.uncertainty))
+    balanced = problem.agreement(pilot)
+    first = fit("probabilistic", pilot, balanced)
+    if method or any(map(counts.obstacle, request.experiments)):
+        return first
+    try:
+        rival, counted = counts.solve(request, pilot)
+    except SolverError:
+        return first
+    second = fit("likelihood", rival, counted)
+    if isinstance(counted, counts.Refutation):
+        first = fit("probabilistic", pilot, counted)
+    elif not counted.holds:
+        return first
+    elif not balanced.holds:
+        return second
+    if first.trusted != second.trusted:
+        return first if first.trusted else second
+    # The balances see less than the counts, so their band counts only if the two fits agree.
+    gap = pilot.kernel.exploration.error(pilot.kernel, rival.kernel) if counted.holds else 0.0
+    return first if max(pilot.kernel.uncertainty, gap) < rival.kernel.uncertainty else second
 
 
 def assemble(call: Call, method: str) -> NormalEquations:
@@ -236,12 +246,3 @@ def _whitened(system: Array, covariance: Array) -> Array:
     if not kept.any():
         raise InputError("The snapshots do not change, and nu is 0, so they say nothing about φ.")
     return (directions[:, kept] / np.sqrt(variances[kept])).T * scale @ system
-
-
-def _setting(request: Request) -> Particles:
-    """Return the setting of first-order particles, so that a prediction simulates them."""
-    sizes = {None if s.independent else int(n) for s in request.experiments for n in s.sizes}
-    options = {"order": 1, "normalization": "mean", "coupling": "gravitational", "box": None}
-    fitting: dict[str, Any] = {"order": 1, "fitted": None, "relative_to": None}
-    count = sizes.pop() if len(sizes) == 1 else None
-    return Particles([None], [("kernel", 0, 0)], options, True, 0.0, fitting, count, 1.0)

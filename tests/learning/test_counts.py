@@ -60,6 +60,45 @@ def test_too_small_a_nu_is_not_trusted(swarm):
     assert not fit.trusted and "misplaces the points" in fit.verdict
 
 
+def test_too_large_a_nu_is_not_trusted(swarm):
+    fit = mf.learn(mf.Samples(*swarm), 2 * clouds.NU)
+    assert not fit.trusted and "diffuse less" in fit.verdict
+
+
+def test_particles_without_noise_are_trusted():
+    X, t = clouds.cloud(1, 0, count=200, snapshots=11, substeps=10, nu=0.0)
+    fit = mf.learn(mf.Samples(X, t), 0.0)
+    assert fit.trusted and clouds.score(fit, clouds.kernel, X)[0] < 0.05
+
+
+def test_a_grid_that_outliers_make_too_coarse_is_not_trusted():
+    X, t = clouds.cloud(1, 0, count=200, snapshots=11)
+    X = np.concatenate([X, np.broadcast_to([[-400.0], [400.0]], (t.size, 2, 1))], axis=1)
+    fit = mf.learn(mf.Samples(X, t), clouds.NU, "likelihood")
+    assert not fit.trusted and "within one cell" in fit.verdict
+
+
+def test_a_nu_that_is_still_climbing_from_a_poor_start_is_not_trusted():
+    case = cases.Case(lambda r: np.exp(-r), 0.02, [(0, 1)])
+    x, t = np.linspace(-6, 6, 241), np.linspace(0, 4, 6)
+    X = clouds.draws(cases.solve_on_line(case, x, t, 2), x, 5000, 0)
+    fit = mf.learn(mf.Samples(X, t, True), method="likelihood")
+    assert not fit.trusted or fit.nu == pytest.approx(case.nu, rel=0.5)
+
+
+def test_points_that_nearly_all_coincide_are_not_trusted():
+    X = [np.r_[np.zeros(599), 1.0 + k] for k in range(4)]
+    assert not mf.learn(mf.Samples(X, range(4), True), 0.01).trusted
+
+
+def test_a_long_series_is_thinned_and_loses_little():
+    X, t = clouds.cloud(1, 0, count=150, snapshots=300, substeps=1)
+    dense, sparse = (mf.learn(mf.Samples(X[::k], t[::k]), clouds.NU, "likelihood") for k in (1, 10))
+    doubt = sparse.estimate.kernel.uncertainty
+    assert dense.estimate.kernel.uncertainty < 1.05 * doubt
+    assert dense.exploration.error(dense.kernel, sparse.kernel) < doubt / 2
+
+
 def test_errors_of_measurement_do_not_pass_for_diffusion(swarm):
     X, t = swarm
     blurred = mf.Samples(X + 0.05 * np.random.default_rng(0).normal(size=X.shape), t)

@@ -18,6 +18,8 @@ def read(density: GridDensity, start: int, stop: int, *box: slice) -> Array:
     shape = (len(times), *map(len, kept), *u.shape[1 + len(box) :])
     if shape[1:] == tuple(u.shape[1:]):
         return density.snapshots(start, stop)
+    if type(u) is np.ndarray:  # checked already
+        return u[start:stop, *box]
     # All that a source must offer is slices of time, so it may hold whole snapshots for a moment.
     step = max(1, prod(shape) // prod(u.shape[1:]))
     values = np.empty(shape)

@@ -102,6 +102,36 @@ def noisy(rng, scale, folder):
     return learning(mf.GridDensity(u, [x], t, nu=0.2), folder)
 
 
+def two_bumps(rng):
+    """Return u(x, y, t) for φ = r and ν = 0.2, in closed form."""
+    a, b = rng.uniform(0.5, 0.9, 2)
+
+    def u(x, y, t):
+        shift, variance = np.exp(-t), 0.2 + 0.2 * np.exp(-2 * t)
+        squares = ((x - s * a) ** 2 + (y - s * b) ** 2 for s in (-shift, shift))
+        return sum(np.exp(-square / (2 * variance)) for square in squares) / (4 * np.pi * variance)
+
+    return u
+
+
+def plane(rng, scale, folder):
+    """Default fit to a 2D density with 1% noise, in 7 snapshots: 48² points."""
+    x, t = np.linspace(-4, 4, round(48 * scale**0.5)), np.linspace(0, 0.6, 7)
+    u = two_bumps(rng)(x[:, None], x, t[:, None, None])
+    u = u + 0.01 * np.sqrt(np.mean(u**2)) * rng.normal(size=u.shape)
+    return learning(mf.GridDensity(u, [x, x], t, nu=0.2), folder)
+
+
+def mesh(rng, scale, folder):
+    """Probabilistic fit to 21 snapshots of degree 2 on a mesh: 2 × 24² triangles."""
+    from dolfinx import fem, mesh
+
+    square = mesh.create_rectangle(WORLD, [[-4, -4], [4, 4]], [round(24 * scale**0.5)] * 2)
+    space, t = fem.functionspace(square, ("Lagrange", 2)), np.linspace(0, 1, 21)
+    u = two_bumps(rng)(*space.tabulate_dof_coordinates().T[:2], t[:, None])
+    return learning(mf.MeshDensity(space, u, t, 0.2), folder, "probabilistic")
+
+
 def trajectories(rng, scale, folder):
     """Default fit to 2 runs of 100 particles: 500 frames."""
     return learning(swarm(rng, 500 * scale)(), folder)
@@ -112,6 +142,15 @@ def samples(rng, scale, folder):
     start, times = rng.normal(size=(1, 300, 3)), np.linspace(0, 2, 40 * scale + 1)
     paths = mf.simulate(morse(1), start, times, nu=0.02, seed=int(rng.integers(2**31)))
     return learning(mf.Samples(paths.positions[0], times, nu=0.02), folder, "probabilistic")
+
+
+def draws(rng, scale, folder):
+    """Default fit to fresh draws in 2D, in 7 snapshots: 3000 points."""
+    from clouds import gaussian_draws  # beside the cases
+
+    t = np.linspace(0, 1, 7)
+    X = gaussian_draws(2, 3000 * scale, t, rng.integers(2**31))
+    return learning(mf.Samples(X, t, True, 0.1), folder)
 
 
 def operators(rng, scale, folder):
@@ -138,7 +177,19 @@ def reading(rng, scale, folder):
 
 FEATURES = {
     feature.__name__: feature
-    for feature in (forward, simulate, clean, noisy, trajectories, samples, operators, reading)
+    for feature in (
+        forward,
+        simulate,
+        clean,
+        noisy,
+        plane,
+        mesh,
+        trajectories,
+        samples,
+        draws,
+        operators,
+        reading,
+    )
 }
 
 

@@ -29,8 +29,11 @@ FEATURES = [
     "simulate",
     "clean",
     "noisy",
+    "plane",
+    "mesh",
     "trajectories",
     "samples",
+    "draws",
     "operators",
     "reading",
 ]

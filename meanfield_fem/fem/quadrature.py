@@ -137,7 +137,7 @@ class Transfer:
     def __init__(self, domain: Domain, lattice: Lattice, points: Array, weights: Array) -> None:
         self.lattice, self._weights, self._comm = lattice, weights, domain.comm
         shared = worth_sharing(lattice.shape, domain.comm)
-        self._points = Scattered(lattice, points - domain.box[0], shared)
+        self._points = Scattered(lattice, points - domain.box[0], shared, domain.comm.size)
         self.slabs = Slabs(lattice.shape, domain.comm, self._points.window) if shared else None
 
     def spread(self, values: Array) -> Array:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import takewhile
 from math import prod
 from typing import Any, Self
 
@@ -60,20 +61,21 @@ class LazyArray:
         return replace(self, flipped=self.flipped ^ {self.axes[k]})
 
     def __getitem__(self, index: Any) -> Array:
-        first, *rest = index if isinstance(index, tuple) and index else (index,)
-        if not (self.axes and isinstance(first, slice)) or self.axes[0] in self.flipped:
-            return self._read(slice(None))[index]
-        return self._read(first)[:, *rest]
+        parts = index if isinstance(index, tuple) else (index,)
+        box = list(takewhile(lambda part: isinstance(part, slice) and (part.step or 1) > 0, parts))
+        return self._read(*box)[*[slice(None)] * len(box), *parts[len(box) :]]
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        return np.asarray(self._read(slice(None)), dtype)
+        return np.asarray(self._read(), dtype)
 
-    def _read(self, rows: slice) -> Array:
+    def _read(self, *box: slice) -> Array:
         index: list[Any] = [slice(None) if a in self.axes else 0 for a in range(self.source.ndim)]
-        size = 1
-        if self.axes:
-            index[self.axes[0]] = rows
-            size = len(range(self.shape[0])[rows]) * prod(self.shape[1:])
+        shape = list(self.shape)
+        for k, (axis, wanted) in enumerate(zip(self.axes, box, strict=False)):
+            kept = range(shape[k])[:: -1 if axis in self.flipped else 1][wanted]
+            low, high = sorted((kept[0], kept[-1])) if kept else (0, -1)
+            index[axis], shape[k] = slice(low, high + 1, abs(kept.step)), len(kept)
+        size = prod(shape)
         require_memory(16 * size, f"{self.path}: an array of {size:,} numbers", "Subsample it.")
         with parsing(self.path, "an array"):
             part = np.asarray(self.source[tuple(index)])

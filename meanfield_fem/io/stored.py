@@ -24,6 +24,10 @@ class StoredArray:
     def shape(self) -> tuple[int, ...]:
         return self.dataset.shape
 
+    @property
+    def ndim(self) -> int:
+        return self.dataset.ndim
+
     def __getitem__(self, index: Any) -> Array:
         with parsing(self.path, "an HDF5 array"):
             return self.dataset[index]

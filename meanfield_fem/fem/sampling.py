@@ -8,12 +8,15 @@ import numpy as np
 from .. import parallel
 from ..convolution.scattered import spline_nodes
 from ..convolution.slabs import Slabs, along, flat
+from ..core.errors import InputError
 from ..core.types import Array
 from .density import MeshDensity
 from .quadrature import Quadrature, Transfer, lattice_for
 
 FINEST = (4096, 192, 48)  # lattice cells along the longest axis, by dimension
-CROWDED = 2**20  # quadrature points, beyond which a loss is summed at the lattice's nodes instead
+# Past this many quadrature points in 2D, or 8 times as many in 3D, a loss is summed on the lattice.
+CROWDED = 2**15
+MOST_POINTWISE = 2**20
 
 
 class MeshSampling:
@@ -102,12 +105,19 @@ class CondensedSampling:
         return flat(nodes if self.slabs.comm.size > 1 else nodes[:, self._rows]) / self.weights
 
 
-def sample(density: MeshDensity) -> MeshSampling | CondensedSampling:
-    """Return the sampling that suits the mesh's size, whatever the ranks. Collective."""
+def sample(density: MeshDensity, pointwise: bool) -> MeshSampling | CondensedSampling:
+    """Return the sampling that suits the mesh's size, whatever the ranks. Collective.
+
+    It holds u itself if that is needed `pointwise`.
+    """
     domain = density.domain
     rule = basix.make_quadrature(domain.cell_type, _exactness(density))[1]
-    points = rule.size * parallel.total(domain.cells, domain.comm)
-    crowded = domain.dim > 1 and points > CROWDED
+    points = rule.size * parallel.total(domain.cells, domain.comm) * (domain.dim > 1)
+    if pointwise and points > MOST_POINTWISE:
+        raise InputError(
+            'The mesh is too large for method="strong". Use "probabilistic" or "weak".'
+        )
+    crowded = not pointwise and points > CROWDED * 8 ** (domain.dim - 2)
     return CondensedSampling(density) if crowded else MeshSampling(density)
 
 

@@ -37,7 +37,8 @@ class Direct:
 
     def __init__(self, request: Request, method: str) -> None:
         self._request, self._method = request, checks.choice("method", method, LOSSES)
-        self.series = [Series(density, request.comm) for density in request.experiments]
+        pointwise = method == "strong"
+        self.series = [Series(density, request.comm, pointwise) for density in request.experiments]
 
     def assemble(self, basis: Basis) -> NormalEquations:
         loss, request = LOSSES[self._method], self._request

@@ -48,7 +48,9 @@ class Series:
     on the number of ranks, unless memory is short, and so neither do the results.
     """
 
-    def __init__(self, density: Any, comm: parallel.Comm | None = None) -> None:
+    def __init__(
+        self, density: Any, comm: parallel.Comm | None = None, pointwise: bool = False
+    ) -> None:
         check_density(density)
         self.sampling: Sampling
         density = density.mean() if isinstance(density, Replicates) else density
@@ -63,7 +65,7 @@ class Series:
         else:
             from ..fem.sampling import sample
 
-            self.sampling = sample(density)
+            self.sampling = sample(density, pointwise)
             self.comm, self.across = self.sampling.comm, parallel.SELF
         self.density, self.nu, self.times = density, density.nu, self.sampling.times
         if self.times.size < 2:

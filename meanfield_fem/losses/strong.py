@@ -14,7 +14,6 @@ from ..convolution.lattice import Convolution
 from ..convolution.slabs import Slabs, along, flat
 from ..core.bases import Basis, BSplines
 from ..core.equations import NormalEquations, Unknown
-from ..core.errors import InputError
 from ..core.quadrature import gauss
 from ..core.types import Array, Progress, silent
 from .bumps import Bumps, uniform_splines
@@ -31,11 +30,10 @@ CLEAN = 1e-5  # a closer fit than this is not worth more splines
 def assemble(
     series: Series, basis: Basis, nu: float | None, progress: Progress = silent
 ) -> NormalEquations:
-    """Return the normal equations, with a last row for ν if `nu` is None. Collective."""
-    if hasattr(series.sampling, "fine"):  # sampled on the lattice, where walls ring
-        raise InputError(
-            'The mesh is too large for method="strong". Use "probabilistic" or "weak".'
-        )
+    """Return the normal equations, with a last row for ν if `nu` is None. Collective.
+
+    The series must be sampled `pointwise`.
+    """
     sampling, survey, lattice = series.sampling, Survey(series), series.sampling.lattice
     breaks = acting(sampling, basis.breaks)
     slabs, pairs = sampling.slabs, Pairs(series, breaks[-1])

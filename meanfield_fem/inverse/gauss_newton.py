@@ -8,7 +8,7 @@ from ..core.equations import NormalEquations
 from .estimate import Estimate
 
 MOST = 25  # steps
-STALLED = 0.1  # of a step: if no more can be taken, and that changes nothing, more steps are futile
+STALLED = 0.1  # of a step: a descent ends if three in a row are cut below this, and change nothing
 
 
 class Linearization[Point](Protocol):
@@ -50,6 +50,7 @@ def descend[Point](
     A step may raise the cost, since the prior changes between steps. It is halved until the cost
     does about as well as its model says.
     """
+    futile = 0
     for _ in range(most):
         here = linearize(point)
         estimate = here.solve()
@@ -64,7 +65,8 @@ def descend[Point](
             fraction /= 2.5
         else:
             break
-        if fraction < STALLED and size < tolerance:
+        futile = futile + 1 if fraction < STALLED and size < tolerance else 0
+        if futile == 3:
             break
         point = reached
     return Descent(point, here.equations, estimate, False)

@@ -22,7 +22,7 @@ from ..losses.snapshots import Series
 from ..report.comparisons import MOST_EXPERIMENTS, Snapshots
 from . import direct
 from .request import Request
-from .stages import Stages
+from .stages import Stages, splines
 from .trail import Trail, trail_of
 from .verdict import Agreement, judge, percent
 
@@ -88,6 +88,7 @@ class Simulating:
             else Experiment(seen, nu, loss)
             for seen, nu in zip(observed, request.viscosities, strict=True)
         ]
+        self._resolution = min(experiment.resolution for experiment in self.experiments)
 
     def law(self, estimate: Estimate | None = None) -> Law:
         """Return the law of a direct estimate, or else one without interaction."""
@@ -118,7 +119,8 @@ class Simulating:
         """Return the best of the known points, no interaction, and the weak form's estimate."""
         points: list[Point | None] = [Point.of(self.experiments, self.law())]
         if self.request.direct_applies:
-            plain = replace(self.request, basis=None, regularizer=None, kernel=None)
+            basis = splines(self.experiments, self.rho, self._resolution)
+            plain = replace(self.request, basis=basis, regularizer=None, kernel=None)
             points.append(self.attempt(self.law(direct.Direct(plain, "weak").solve(False)[1])))
         return min(filter(None, [*points, *known]), key=self.misfit)
 
@@ -143,19 +145,19 @@ class Simulating:
         return min(ends, key=lambda end: end[0].misfit(end[1].point))
 
     def descend(self, point: Point, trail: Trail) -> Descent[Point]:
-        resolution = min(experiment.resolution for experiment in self.experiments)
         # A saved z means nothing under another prior. In 3D the label names its length.
         lengths = [
             e.initial.length for e in self.experiments if e.initial and e.observations.dim > 2
         ]
         label = f"{self._margins}" + "".join(f" {length:.3g}" for length in lengths)
-        stages = Stages(self.request, self.experiments, self.rho, resolution, trail, label)
+        stages = Stages(self.request, self.experiments, self.rho, self._resolution, trail, label)
         if any(experiment.initial for experiment in self.experiments):
             point = stages.held(point)
             for experiment, simulation in zip(self.experiments, point.simulations, strict=True):
                 experiment.observations.learn_noise(simulation.values)
-        # What is left of a step is spread over the initial states too, and hardly moves φ.
-        return stages.free(point, sum(simulation.z.size for simulation in point.simulations) / 20)
+        # Off the line steps are dear, and what is left of one is mostly in the initial states.
+        heights = sum(simulation.z.size for simulation in point.simulations)
+        return stages.free(point, heights / 20 if self.experiments[0].observations.dim > 1 else 0)
 
     def fit(self, method: str, descent: Descent[Point]) -> Fit:
         """Return the fit, with ρ from its simulations and a verdict from their residuals."""

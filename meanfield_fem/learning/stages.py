@@ -16,6 +16,11 @@ from .trail import Trail
 SIZE = (48, 32, 24)  # splines, by dimension: each costs a tangent
 
 
+def splines(experiments: Sequence[Simulated], rho: Exploration, resolution: float) -> Basis:
+    """Return the default basis of a fit through a solver."""
+    return graded_splines(rho, resolution, SIZE[experiments[0].observations.dim - 1])
+
+
 class Stages:
     """Descents of at `most` so many steps, on the trail under names with a `label`. Collective."""
 
@@ -31,8 +36,7 @@ class Stages:
     ) -> None:
         self._request, self._experiments, self._trail = request, experiments, trail
         self._rho, self._resolution, self._label, self._most = rho, resolution, label, most
-        size = SIZE[experiments[0].observations.dim - 1]
-        self._basis = request.choose_basis(graded_splines(rho, resolution, size), rho)
+        self._basis = request.choose_basis(splines(experiments, rho, resolution), rho)
 
     def held(self, point: Point) -> Point:
         """Come roughly near, at a fraction of the cost, with the initial states as they are."""

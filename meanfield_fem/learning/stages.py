@@ -1,11 +1,13 @@
 """The descents of a fit through a solver: with the initial states held, free, and with jumps."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 from ..core.bases import Basis
 from ..core.equations import NormalEquations, Unknown
 from ..core.exploration import Exploration
+from ..inverse import Estimate
 from ..inverse.gauss_newton import MOST, Descent
 from ..inverse.rough import sharpen
 from ..losses.knots import graded_splines
@@ -14,6 +16,9 @@ from .request import Request
 from .trail import Trail
 
 SIZE = (48, 32, 24)  # splines, by dimension: each costs a tangent
+# While the initial states are held, the noise counts this many times. Ripples in φ would be fitted
+# to their errors, and a descent that starts from ripples seldom leaves them.
+WARY = 10
 
 
 def splines(experiments: Sequence[Simulated], rho: Exploration, resolution: float) -> Basis:
@@ -66,4 +71,8 @@ class Stages:
     def _about(self, basis: Basis, with_initial: bool, point: Point) -> Linearized:
         self._request.progress("fitting", 0.0)
         unknown = Unknown(basis, self._rho, resolution=self._resolution)
-        return Linearized(self._experiments, self._request.solve, unknown, with_initial, point)
+        solve = self._request.solve if with_initial else self._solve_warily
+        return Linearized(self._experiments, solve, unknown, with_initial, point)
+
+    def _solve_warily(self, equations: NormalEquations) -> Estimate:
+        return self._request.solve(replace(equations, covariance=WARY**2 * equations.covariance))

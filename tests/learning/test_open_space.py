@@ -38,6 +38,14 @@ def test_the_kernel_and_nu_are_found_on_any_number_of_ranks():
         np.testing.assert_allclose(fit.kernel(R), alone.kernel(R), rtol=1e-3)
 
 
+@pytest.mark.parametrize(("length", "time", "mass"), [(1e-6, 1e-3, 1e-21), (3e21, 3e15, 2e43)])
+def test_the_units_do_not_matter(length, time, mass):
+    (x, y), u = two_gaussians(2, 32, mass / length**2)
+    fit = mf.learn(mf.GridDensity(noisy(u), [length * x, length * y], time * TIMES))
+    assert fit.trusted and fit.nu * time / length**2 == pytest.approx(NU, rel=0.05)
+    np.testing.assert_allclose(fit.kernel(length * R) * mass * time / length, R, rtol=0.08)
+
+
 def test_mass_at_a_wall_keeps_the_finite_elements():
     (x, y), u = two_gaussians(2, 32)
     cut = mf.GridDensity(noisy(u)[:, 10:], [x[10:], y], TIMES)

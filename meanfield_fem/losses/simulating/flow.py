@@ -20,15 +20,27 @@ BLOCK = 2**18  # numbers in the tangents that move together, so that they stay i
 MOST_STEPS = (4000, 600, 150)  # beyond one for each snapshot, by dimension
 
 
-def forces_of(law: Law, box: Cosines, reach: float, basis: Basis | None = None) -> Forces:
-    """Return the forces of the law's kernel, and then of those that drive the tangents."""
+def forces_of(
+    law: Law,
+    box: Cosines,
+    reach: float,
+    basis: Basis | None = None,
+    length: float = 1.0,
+    strength: float = 1.0,
+) -> Forces:
+    """Return the forces of the law's kernel, and then of those that drive the tangents.
+
+    The box is measured in units of `length`, and φ and its coefficients in units of `strength`.
+    """
 
     def kernels(r: Array) -> Array:
-        own = law.kernel(r)[:, None]
-        return own if basis is None else np.hstack([own, law.directions(basis, r)])
+        own = law.kernel(length * r)[:, None] / strength
+        if basis is None:
+            return own
+        return np.hstack([own, law.directions(basis, length * r)[:, :-1], own])
 
     band = 0.75 if basis is None else 0.5  # tangents only steer the steps and size the bands
-    return Forces(box, kernels, law.breaks(reach, basis), band)
+    return Forces(box, kernels, law.breaks(reach, basis) / length, band)
 
 
 class Flow:

@@ -97,18 +97,25 @@ class OpenExperiment:
 
         They are in the basis's coefficients, the present kernel's scale, ν if unknown, and z.
         """
-        box, times, nu = self._box, self.observations.times, simulation.density.nu or 0.0
-        driven, forces = basis.size + 1 + len(law.scalars), forces_of(law, box, self._reach, basis)
+        # Single precision has too short a range for the user's units, so these are our own.
+        state, times, h = self._start(simulation.z), self.observations.times, self._box.spacing
+        mass, duration = state.flat[0] * np.sqrt(state.size), np.ptp(times)
+        strength, viscosity = h / (mass * duration), h**2 / duration
+        box, times = Cosines(self._box.corner, self._box.shape, 1.0), (times - times[0]) / duration
+        forces = forces_of(law, box, self._reach, basis, h, strength)
+        driven, nu = basis.size + 1 + len(law.scalars), (simulation.density.nu or 0.0) / viscosity
         start = np.zeros((driven, *box.shape), np.float32)
         if with_initial:
             changes = self._modes(self.initial.derivatives(self._points, simulation.z))
-            start = np.concatenate([start, changes], dtype=np.float32)
-        yield self._pieces(start)
+            start = np.concatenate([start, changes / mass], dtype=np.float32)
+        units = np.full(len(start), mass / h**box.dim)
+        units[: basis.size] /= strength
+        units[basis.size + 1 : driven] /= viscosity
+        yield self._pieces(start, units)
         every = Flow.blocks(start, self.comm.size)
         mine = [every[k] for k in parallel.share(len(every), self.comm)]
         flows = [Flow(box, forces, nu, rows, driven, self._faint) for rows in mine]
-        state = self._start(simulation.z)
-        blocks = [np.concatenate([state, start[rows]]) for rows in mine]
+        blocks = [np.concatenate([state / mass, start[rows]]) for rows in mine]
         for first in range(0, times.size - 1, count := max(HELD // start.size, 1)):
             leg = times[first : first + count + 1]
             found = np.zeros((leg.size - 1, *start.shape), np.float32)
@@ -116,7 +123,7 @@ class OpenExperiment:
                 for flow, block, rows in zip(flows, blocks, mine, strict=True):
                     moved = flow.through(block, leg)
                     found[:, rows], block[:] = moved[1:, 1:], moved[-1]
-            yield from map(self._pieces, parallel.total(found, self.comm))
+            yield from (self._pieces(modes, units) for modes in parallel.total(found, self.comm))
 
     def _start(self, z: Array) -> Array:
         return self._modes(self.initial.density(self._points, z)[None])
@@ -125,9 +132,9 @@ class OpenExperiment:
         """Return [j, *mode] for densities [j, cell]."""
         return analyse(u.T * self._box.spacing**self._box.dim, self._box.values)
 
-    def _pieces(self, modes: np.ndarray) -> Pieces:
-        """Return modes[j, *mode] at the observed points, by slabs of the first axis."""
-        first, *others = self._observer
+    def _pieces(self, modes: np.ndarray, units: Array) -> Pieces:
+        """Return modes[j, *mode], in units[j] of density, at the observed points, by slabs."""
+        first, *others = (self._box.spacing * matrix for matrix in self._observer)
         inside, width = np.flatnonzero(first.any(axis=0)), prod(m.shape[1] for m in others)
 
         def mine() -> Iterator[tuple[np.ndarray, Array]]:
@@ -135,6 +142,7 @@ class OpenExperiment:
                 part = first[:, slab].T.astype(modes.dtype) @ modes.reshape(*modes.shape[:2], -1)
                 rows = synthesise(part, others).reshape(width, len(modes), slab.size)
                 points = slab * width + np.arange(width)[:, None]
-                yield points.ravel(), rows.swapaxes(1, 2).reshape(-1, len(modes))
+                rows = np.multiply(rows.swapaxes(1, 2), units, order="C")
+                yield points.ravel(), rows.reshape(-1, len(modes))
 
         return Pieces(mine(), (first.shape[1] * width, len(modes)), self.comm)

@@ -38,6 +38,33 @@ def total(values: Any, comm: Comm) -> Any:
     return summed[()]
 
 
+def exchange(sent: list[np.ndarray], received: list[np.ndarray], comm: Comm) -> None:
+    """Fill received[k] with what rank k sent to this one. Collective.
+
+    Each list holds views of one array. MPI finds them where they lie, which saves two copies.
+    """
+    received[comm.rank][...] = sent[comm.rank]
+    comm.Alltoallw(_message(sent, comm.rank), _message(received, comm.rank))
+
+
+def _message(views: list[np.ndarray], rank: int) -> list[Any]:
+    counts = [int(k != rank and view.size > 0) for k, view in enumerate(views)]
+    starts = [view.ctypes.data for view in views]
+    first = min((start for start, count in zip(starts, counts, strict=True) if count), default=0)
+    offsets = [(start - first) * count for start, count in zip(starts, counts, strict=True)]
+    layouts = [_layout(view.shape, view.strides, view.itemsize) for view in views]
+    return [MPI.buffer.fromaddress(first, 0), counts, offsets, layouts]
+
+
+@cache
+def _layout(shape: tuple[int, ...], strides: tuple[int, ...], itemsize: int) -> MPI.Datatype:
+    layout = MPI.BYTE.Create_contiguous(itemsize)
+    for size, stride in zip(shape[::-1], strides[::-1], strict=True):
+        dense = layout.size == layout.extent == stride
+        layout = layout.Create_contiguous(size) if dense else layout.Create_hvector(size, 1, stride)
+    return layout.Commit()
+
+
 @contextmanager
 def together(comm: Comm) -> Iterator[None]:
     """Raise on every rank the first exception that the block raises on any. Collective.

@@ -13,7 +13,7 @@ import numpy as np
 from scipy import fft
 
 from ..core.types import Array
-from ..parallel import SELF, Comm, part
+from ..parallel import SELF, Comm, exchange, part
 
 type Shape = tuple[int, ...]
 type Box = tuple[range, ...]
@@ -120,25 +120,19 @@ class Slabs:
                 out[...] = values
             return values
         moved = np.empty((*lead, *map(len, wanted[rank])), values.dtype) if out is None else out
-        going, coming, nodes = _routes(held, wanted, rank)
+        going, coming = _routes(held, wanted, rank)
         sent, parts = [values[index] for index in going], [moved[index] for index in coming]
-        counts = nodes * prod(lead)
-        buffer = self._room("messages", (counts.sum(),), values.dtype)
-        ends = counts.cumsum().reshape(counts.shape)
-        for piece, end, n in zip(sent, ends[0], counts[0], strict=True):
-            if n:
-                buffer[end - n : end].reshape(piece.shape)[:] = piece
-        self.comm.Alltoallv((buffer[: ends[0, -1]], counts[0]), (buffer[ends[0, -1] :], counts[1]))
         # Slabs tile the lattice, whereas windows may overlap and leave gaps.
-        summing = held is self._windows and held is not self._rows
-        if summing:
-            moved.fill(0)
-        for source, (piece, end, n) in enumerate(zip(parts, ends[1], counts[1], strict=True)):
-            arrived = sent[rank] if source == rank else buffer[end - n : end].reshape(piece.shape)
-            if summing:
-                piece += arrived
-            else:
-                piece[...] = arrived
+        if held is not self._windows or held is self._rows:
+            exchange(sent, parts, self.comm)
+            return moved
+        ends = np.cumsum([piece.size for piece in parts])
+        flats = np.split(self._room("messages", (ends[-1],), values.dtype), ends[:-1])
+        arrived = [room.reshape(piece.shape) for room, piece in zip(flats, parts, strict=True)]
+        exchange(sent, arrived, self.comm)
+        moved.fill(0)
+        for piece, addend in zip(parts, arrived, strict=True):
+            piece += addend
         return moved
 
 
@@ -177,13 +171,11 @@ def _cut(shape: Shape, axis: int, ranks: int) -> Boxes:
 
 
 @lru_cache(64)
-def _routes(held: Boxes, wanted: Boxes, rank: int) -> tuple[list, list, np.ndarray]:
-    """Return the indices of what goes to each rank and comes from it, and the nodes [2, rank]."""
+def _routes(held: Boxes, wanted: Boxes, rank: int) -> tuple[list, list]:
+    """Return the indices of what goes to each rank and comes from it."""
     going = [overlap(held[rank], box) for box in wanted]
     coming = [overlap(box, wanted[rank]) for box in held]
-    nodes = np.array([[prod(map(len, box)) for box in boxes] for boxes in (going, coming)])
-    nodes[:, rank] = 0  # its own are not sent
-    return [within(b, held[rank]) for b in going], [within(b, wanted[rank]) for b in coming], nodes
+    return [within(b, held[rank]) for b in going], [within(b, wanted[rank]) for b in coming]
 
 
 def overlap(a: Box, b: Box) -> Box:

@@ -154,3 +154,15 @@ def _runs(name: str, values: Any) -> Any:
             f"run, but has shape {values.shape}."
         )
     return values
+
+
+def is_shuffled(x: Array) -> bool:
+    """Is a step of x[time, particle, dim] as long as the way to another particle?
+
+    Particles that are numbered along a line may well pass their neighbours, but not those far off.
+    """
+    x = x[:20, :1000]
+    shifts = 0, 1, x.shape[1] // 2
+    own, *others = (np.linalg.norm(x[1:] - np.roll(x[:-1], k, axis=1), axis=2) for k in shifts)
+    longer = [(own >= other)[np.isfinite(own + other)] for other in others]
+    return all(each.size >= 200 and 0.4 < each.mean() < 0.6 for each in longer)

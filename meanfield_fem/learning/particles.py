@@ -9,6 +9,7 @@ from ..core.bases import Basis, BSplines
 from ..core.equations import NormalEquations
 from ..core.errors import InputError
 from ..core.exploration import Exploration
+from ..core.trajectories import Trajectories, is_shuffled
 from ..fit import Fit
 from ..fit.particles import Particles
 from ..inverse.rough import sharpen
@@ -206,9 +207,22 @@ def _cancels(problem: Motion, found: Assembled) -> bool:
     return bool(np.mean((summed < 1e-12 * alone)[alone > 0]) > 0.8)
 
 
+def _unlabelled(paths: Trajectories) -> bool:
+    """Would rates be taken from positions that jump like shuffled points?"""
+    return paths.velocities is None and is_shuffled(
+        paths.frames("positions", slice(1), slice(20))[0]
+    )
+
+
 def _agreement(leftover: Leftover, nu: float | None, problem: Motion) -> Agreement:
     rates = ("forces", "velocities", "accelerations")[problem.mechanics.order or 0]
     share = percent(leftover.share)
+    if problem.mechanics.order and any(map(_unlabelled, problem.experiments)):
+        return Agreement(
+            False,
+            "the particles are no nearer to themselves in the next frame than to others. If their "
+            "ids only number each frame's points, pass them as samples",
+        )
     if leftover.worst > 1.5:
         return Agreement(False, f"for some particles, the model's {rates} are worse than none")
     if leftover.share < TOLERATED:

@@ -7,10 +7,10 @@ import numpy as np
 from ...core import checks
 from ...core.errors import InputError, Unsettled
 from ...core.samples import Samples
+from ...core.trajectories import is_shuffled
 from ...core.types import Array
 from ..hints import Hints, naming_option
 from ..times import Clock
-from ..tracks.arrays import is_shuffled
 from ..variables import Variables, contents, loaded, value_of, variable_for, with_own_step
 from .units import MIXED, from_clouds, from_rows, oriented
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from ...core import checks
 from ...core.errors import InputError, Unsettled
-from ...core.trajectories import FIELDS, Trajectories, edge_vectors, per_particle
+from ...core.trajectories import FIELDS, Trajectories, edge_vectors, is_shuffled, per_particle
 from ...core.types import Array
 from ..hints import Hints, naming_option
 from ..times import Clock
@@ -101,18 +101,6 @@ def _coordinates(variables: Variables, hints: Hints) -> list[str]:
         ):
             return [name]
     return []
-
-
-def is_shuffled(x: Array) -> bool:
-    """Is a step of x[time, particle, dim] as long as the way to another particle?
-
-    Particles that are numbered along a line may well pass their neighbours, but not those far off.
-    """
-    x = x[:20, :1000]
-    shifts = 0, 1, x.shape[1] // 2
-    own, *others = (np.linalg.norm(x[1:] - np.roll(x[:-1], k, axis=1), axis=2) for k in shifts)
-    longer = [(own >= other)[np.isfinite(own + other)] for other in others]
-    return all(each.size >= 200 and 0.4 < each.mean() < 0.6 for each in longer)
 
 
 def _order(x: Array, times: Any, hints: Hints, found: str) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ...core.errors import InputError, Unsettled
+from ...core.errors import InputError
 from ...core.trajectories import Trajectories
 from ..files import naming
 from ..hints import Hints, plain
@@ -22,9 +22,8 @@ from ..tables.columns import (
     with_frame_rate,
     with_levels,
 )
-from ..tables.parsing import contents, numbers, place, require_whole
+from ..tables.parsing import numbers, place, require_whole
 from ..times import Clock
-from .arrays import is_shuffled
 from .sightings import Sightings
 
 
@@ -65,15 +64,7 @@ def from_table(frame: pd.DataFrame, hints: Hints) -> Trajectories:
         require_whole(frame, keys, even=True)
     if name := column_for(frame, "run", hints):
         sightings = replace(sightings, runs=row_labels(frame, name))
-    paths = sightings.trajectories(clock, hints)
-    if len(sightings.fields) == 1 and "id" not in hints.names and is_shuffled(paths.positions[0]):
-        raise Unsettled(
-            f"points with the same {who} are no nearer to each other in the next frame than to "
-            f"others. If {who} only numbers each frame's points, give --samples. If it follows "
-            f"individuals, confirm it with --name id={who}.",
-            contents(frame),
-        )
-    return paths
+    return sightings.trajectories(clock, hints)
 
 
 def from_bodies(frames: Mapping[str, pd.DataFrame], hints: Hints) -> Trajectories:

@@ -158,13 +158,17 @@ def test_noisy_tracks_that_are_numbered_along_a_line_keep_their_identities():
     assert isinstance(mf.read({"positions": x, "t": T}), mf.Trajectories)
 
 
+def test_ids_that_only_number_each_frames_points_are_read_but_not_trusted():
+    fit = mf.learn(mf.read(table("xy").assign(id=np.tile(range(80), 4))))
+    assert not fit.trusted and "as samples" in fit.verdict
+
+
 PADDED = np.where(np.arange(80)[:, None] < 70 + 3 * np.arange(4)[:, None, None], X, 0)
 
 
 @pytest.mark.parametrize(
     ("source", "hints", "message"),
     [
-        (table("xy").assign(id=np.tile(range(80), 4)), {}, "--samples.*--name id=id"),
         (table("xy").assign(well=["a", "b"] * 160, area=X[..., 5].ravel()), {}, "run=well"),
         (pd.concat([table("xy")] * 2), {}, "saved twice"),
         ({"samples": PADDED, "t": T}, {}, "Pad them with NaN"),

@@ -194,14 +194,13 @@ FEATURES = {
 
 
 def measure(name, folder, seed, scales):
-    for k, scale in enumerate(scales):
+    for scale in scales:
         (here := folder / str(scale)).mkdir(parents=True, exist_ok=True)
         work, command = FEATURES[name](np.random.default_rng(seed), scale, here)
         WORLD.barrier()
-        if k == 0:
-            work()  # imports and compiles
+        work()  # imports, compiles, and takes its memory from the system
         runs = []
-        for _ in range(1 if k or WORLD.size > 1 else 3):
+        for _ in range(1 if scale > 1 or WORLD.size > 1 else 3):
             begin, start = time.monotonic(), time.process_time()
             result = work()
             cpu = time.process_time() - start

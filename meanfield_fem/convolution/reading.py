@@ -1,6 +1,8 @@
 """Reading part of a grid's snapshots, and telling whether a periodic axis ends where it began."""
 
+from contextlib import suppress
 from math import prod
+from typing import Any
 
 import numpy as np
 
@@ -25,11 +27,17 @@ def read(density: GridDensity, start: int, stop: int, *box: slice) -> Array:
     values = np.empty(shape)
     for k in times[::step] if values.size else ():
         when = slice(k, min(k + step, stop))
-        part = u[when, *box] if hasattr(u, "ndim") else np.asarray(u[when])[:, *box]
-        values[k - start : when.stop - start] = part = checks.real_array("u", part)
+        values[k - start : when.stop - start] = part = checks.real_array("u", _part(u, when, box))
         if not np.isfinite(part).all():
             density.snapshots(when.start, when.stop)  # which says where
     return values
+
+
+def _part(u: Any, when: slice, box: tuple[slice, ...]) -> Any:
+    if hasattr(u, "ndim"):
+        with suppress(Exception):  # a failure to read at all comes again below
+            return u[when, *box]
+    return np.asarray(u[when])[:, *box]
 
 
 def repeats(density: GridDensity, axis: int) -> bool:

@@ -36,7 +36,8 @@ def test_a_round_period_decides_where_noise_hides_the_seam(layout):
     assert repeats(density, 0) == (layout == "repeat")
 
 
-def test_rows_are_read_from_a_source_that_can_only_be_sliced_by_time():
+@pytest.mark.parametrize("facts", [{}, {"ndim": 3}])
+def test_rows_are_read_from_a_source_that_can_only_be_sliced_by_time(facts):
     u = np.random.default_rng(0).random((21, 9, 5))
 
     class Frames:
@@ -45,5 +46,6 @@ def test_rows_are_read_from_a_source_that_can_only_be_sliced_by_time():
         def __getitem__(self, times):
             return u[times.start : times.stop]
 
-    density = mf.GridDensity(Frames(), [np.arange(9), np.arange(5)], TIMES)
+    vars(frames := Frames()).update(facts)
+    density = mf.GridDensity(frames, [np.arange(9), np.arange(5)], TIMES)
     assert (read(density, 2, 13, slice(3, 7)) == u[2:13, 3:7]).all()

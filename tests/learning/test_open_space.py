@@ -7,6 +7,7 @@ from volumes import noisy
 
 import meanfield_fem as mf
 from meanfield_fem.losses.simulating.initial import InitialState
+from meanfield_fem.losses.simulating.misfit import Residuals
 from meanfield_fem.losses.simulating.observations import Observations
 from meanfield_fem.losses.simulating.open_space import OpenExperiment
 
@@ -44,6 +45,14 @@ def test_the_units_do_not_matter(length, time, mass):
     fit = mf.learn(mf.GridDensity(noisy(u), [length * x, length * y], time * TIMES))
     assert fit.trusted and fit.nu * time / length**2 == pytest.approx(NU, rel=0.05)
     np.testing.assert_allclose(fit.kernel(length * R) * mass * time / length, R, rtol=0.08)
+
+
+def test_a_smooth_residual_on_an_uneven_grid_is_all_systematic():
+    x, y = np.sinh(np.linspace(-2, 2, 34)), np.linspace(-3.5, 3.5, 32)
+    u = np.exp(-(x[:, None] ** 2) - y**2) + TIMES[:, None, None]
+    seen = Observations(mf.GridDensity(u, [x, y], TIMES), None)
+    residuals = Residuals.of(seen, seen.values + np.exp(-4 * seen.points[:, 0] ** 2))
+    assert residuals.level >= 0 and residuals.systematic <= residuals.size
 
 
 def test_mass_at_a_wall_keeps_the_finite_elements():

@@ -86,7 +86,8 @@ class Residuals:
         live = seen & ((simulated != 0) | (observations.smooth > 0.01 * observations.smooth.max()))
         residuals, chance = (values - simulated) * live, 4 / np.sqrt(live.sum())
         square, unit = np.sum(residuals**2) / live.sum(), np.sqrt(np.mean(values[live] ** 2))
-        shared = max(*correlations(observations, residuals), chance) - chance
+        # Where the points are uneven, some are the neighbour of several, and this can pass 1.
+        shared = np.clip(max(correlations(observations, residuals)) - chance, 0, 1)
         scatter = observations.scatter
         within = (scatter or 0) ** 2 * (1 - 1 / observations.counts[live].mean())
         level = np.sqrt(np.mean((values - simulated)[seen] ** 2) * (1 - shared) + within)

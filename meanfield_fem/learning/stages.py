@@ -38,9 +38,11 @@ class Stages:
         trail: Trail,
         label: object = None,
         most: int = MOST,
+        wary: bool = True,
     ) -> None:
         self._request, self._experiments, self._trail = request, experiments, trail
         self._rho, self._resolution, self._label, self._most = rho, resolution, label, most
+        self._wary = wary
         self._basis = request.choose_basis(splines(experiments, rho, resolution), rho)
 
     def held(self, point: Point) -> Point:
@@ -71,7 +73,7 @@ class Stages:
     def _about(self, basis: Basis, with_initial: bool, point: Point) -> Linearized:
         self._request.progress("fitting", 0.0)
         unknown = Unknown(basis, self._rho, resolution=self._resolution)
-        solve = self._request.solve if with_initial else self._solve_warily
+        solve = self._solve_warily if self._wary and not with_initial else self._request.solve
         return Linearized(self._experiments, solve, unknown, with_initial, point)
 
     def _solve_warily(self, equations: NormalEquations) -> Estimate:

@@ -114,7 +114,7 @@ class OpenExperiment:
         yield self._pieces(start, units)
         every = Flow.blocks(start, self.comm.size)
         mine = [every[k] for k in parallel.share(len(every), self.comm)]
-        flows = [Flow(box, forces, nu, rows, driven, self._faint) for rows in mine]
+        flows = [Flow(box, forces, float(nu), rows, driven, self._faint) for rows in mine]
         blocks = [np.concatenate([state / mass, start[rows]]) for rows in mine]
         for first in range(0, times.size - 1, count := max(HELD // start.size, 1)):
             leg = times[first : first + count + 1]

@@ -145,9 +145,9 @@ class Simulating:
         return min(ends, key=lambda end: end[0].misfit(end[1].point))
 
     def descend(self, point: Point, trail: Trail) -> Descent[Point]:
-        # A saved z means nothing under another prior. In 3D the label names its length.
+        # A saved z means nothing under another prior. Off the line the label names its length.
         lengths = [
-            e.initial.length for e in self.experiments if e.initial and e.observations.dim > 2
+            e.initial.length for e in self.experiments if e.initial and e.observations.dim > 1
         ]
         label = f"{self._margins}" + "".join(f" {length:.3g}" for length in lengths)
         stages = Stages(self.request, self.experiments, self.rho, self._resolution, trail, label)

@@ -2,8 +2,9 @@
 
 import numpy as np
 import pytest
+from cases import CASES
 from mpi4py import MPI
-from volumes import noisy
+from volumes import centres, noisy, solve_in_box
 
 import meanfield_fem as mf
 from meanfield_fem.losses.simulating.initial import InitialState
@@ -59,6 +60,21 @@ def test_mass_at_a_wall_keeps_the_finite_elements():
     (x, y), u = two_gaussians(2, 32)
     cut = mf.GridDensity(noisy(u)[:, 10:], [x[10:], y], TIMES)
     assert not OpenExperiment.suits(Observations(cut, None))
+
+
+def test_a_coarse_grid_on_a_plane_gives_its_initial_state_to_within_the_noise():
+    def peaks(x):
+        return (
+            sum(np.exp(-2 * ((x[0] - a) ** 2 + (x[1] - b) ** 2)) for a, b in [(-1, 0), (0.8, 0.5)])
+            / np.pi
+        )
+
+    x, times = centres(4, 120), np.linspace(0, 1, 9)
+    u = solve_in_box(CASES["ring2d"].kernel, 0.1, peaks, [x, x], times)[:, 1::3, 1::3]
+    seen = Observations(mf.GridDensity(noisy(u), [x[1::3]] * 2, times), None)
+    initial = InitialState.of(seen)
+    error = initial.density(seen.points, initial.start) - u[0].ravel()
+    assert np.std(error) < np.std(noisy(u) - u)
 
 
 def test_a_coarse_grid_in_three_dimensions_gives_its_noise_and_its_initial_state():

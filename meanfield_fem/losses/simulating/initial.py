@@ -16,8 +16,9 @@ from .misfit import variances
 from .observations import BLUR, Observations
 
 MOST = (120, 320, 400)  # basis functions, by dimension
-# Steps of Richardson and Lucy on the envelope. In 3D the basis is too small to undo all the blur.
-SHARPENINGS = (0, 0, 3)
+# Steps of Richardson and Lucy on the envelope. Off the line the basis cannot undo all the blur,
+# and φ would take on ripples to make up for it.
+SHARPENINGS = (0, 3, 3)
 AMPLITUDES = np.geomspace(1e-3, 3, 22)
 
 

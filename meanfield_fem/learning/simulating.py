@@ -150,7 +150,11 @@ class Simulating:
             e.initial.length for e in self.experiments if e.initial and e.observations.dim > 1
         ]
         label = f"{self._margins}" + "".join(f" {length:.3g}" for length in lengths)
-        stages = Stages(self.request, self.experiments, self.rho, self._resolution, trail, label)
+        # A line resolves its initial state, and the scale of a transport is wary enough as it is.
+        wary = self._loss is Likelihood and self.experiments[0].observations.dim > 1
+        stages = Stages(
+            self.request, self.experiments, self.rho, self._resolution, trail, label, wary=wary
+        )
         if any(experiment.initial for experiment in self.experiments):
             point = stages.held(point)
             for experiment, simulation in zip(self.experiments, point.simulations, strict=True):

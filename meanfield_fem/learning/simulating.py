@@ -145,15 +145,16 @@ class Simulating:
         return min(ends, key=lambda end: end[0].misfit(end[1].point))
 
     def descend(self, point: Point, trail: Trail) -> Descent[Point]:
-        # A saved z means nothing under another prior. Off the line the label names its length.
-        lengths = [
-            e.initial.length for e in self.experiments if e.initial and e.observations.dim > 1
-        ]
-        label = f"{self._margins}" + "".join(f" {length:.3g}" for length in lengths)
         # A line resolves its initial state, and the scale of a transport is wary enough as it is.
         wary = self._loss is Likelihood and self.experiments[0].observations.dim > 1
         stages = Stages(
-            self.request, self.experiments, self.rho, self._resolution, trail, label, wary=wary
+            self.request,
+            self.experiments,
+            self.rho,
+            self._resolution,
+            trail,
+            self._margins,
+            wary=wary,
         )
         if any(experiment.initial for experiment in self.experiments):
             point = stages.held(point)

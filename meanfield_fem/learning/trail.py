@@ -62,7 +62,10 @@ class Trail:
             for share, breaks, degree, c in record["curves"]
         )
         law = replace(before.law, curves=curves, scalars=record["scalars"])
-        each = zip(experiments, record["z"], before.simulations, strict=True)
+        # Off the line, a record without this mark has the z of another prior. Its law holds.
+        valid = record.get("sharpened") or experiments[0].observations.dim == 1
+        heights = record["z"] if valid else [simulation.z for simulation in before.simulations]
+        each = zip(experiments, heights, before.simulations, strict=True)
         return Point(law, [experiment.simulate(law, z, like) for experiment, z, like in each])
 
 
@@ -89,4 +92,5 @@ def _record(point: Point) -> dict[str, Any]:
         splines, change = curve.basis.as_splines()
         breaks = splines.knots[splines.degree : splines.knots.size - splines.degree]
         curves.append([share, breaks, splines.degree, np.asarray(change @ curve.coefficients)])
-    return {"curves": curves, "scalars": point.law.scalars, "z": [s.z for s in point.simulations]}
+    z = [simulation.z for simulation in point.simulations]
+    return {"curves": curves, "scalars": point.law.scalars, "z": z, "sharpened": True}

@@ -32,7 +32,7 @@ def comparison_figure(seen: Comparison) -> Figure:
             ax.plot(seen.points, seen.observed[k], **_DOTS | {"color": colour, "ms": 7})
             ax.plot(seen.points, seen.modelled[k], c=colour, lw=1, label=f"t = {seen.shown[k]:.4g}")
         ax.set(xlabel=seen.labels[0], ylabel=f"{seen.labels[1]}   (dots observed, lines modelled)")
-    ax.legend(fontsize="small", loc="upper left")
+    ax.legend(fontsize="small")
     return figure
 
 

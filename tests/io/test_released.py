@@ -11,6 +11,7 @@ from stored import make
 
 import meanfield_fem as mf
 from meanfield_fem.io.archive import VERSION
+from meanfield_fem.learning.trail import Trail
 
 STORED = Path(make.__file__).parent
 pytestmark = pytest.mark.mpi
@@ -107,6 +108,16 @@ def test_a_stored_descent_goes_on_to_the_uninterrupted_fit(folder):
     resumed, whole = resumed_and_whole(folder, "likelihood")
     assert whole.exploration.error(resumed.kernel, whole.kernel) < 1e-3
     assert whole.exploration.error(resumed.kernel, lambda r: r) < 0.02
+
+
+def test_a_stored_descent_on_a_plane_keeps_its_kernel_under_another_initial_prior(folder):
+    checkpoint, held = mf.Checkpoint(folder / "checkpoint-plane"), []
+    with pytest.MonkeyPatch.context() as patch:
+        revisit = Trail._revisit
+        patch.setattr(Trail, "_revisit", lambda *given: held.append(revisit(*given)) or held[-1])
+        resumed = make.JOBS["plane"](checkpoint=checkpoint)
+    assert resumed.exploration.error(held[-1].law.kernel, lambda r: r) < 0.05
+    assert resumed.trusted and resumed.exploration.error(resumed.kernel, lambda r: r) < 0.02
 
 
 def test_a_stored_study_goes_on_to_the_uninterrupted_one(folder):

@@ -90,6 +90,15 @@ def pairs():
     return mf.OperatorData(mf.operators.Integral(), np.exp(-(z**2)), f, axes=[X])
 
 
+def plane():
+    """Two bumps along x, times a Gaussian along y, with noise."""
+    x, t = np.linspace(-4, 4, 24), TIMES[:, None, None]
+    variance = NU + (0.5 - NU) * np.exp(-2 * t)
+    squares = ((x[:, None] - s * np.exp(-t)) ** 2 + x**2 for s in (-0.8, 0.8))
+    u = sum(np.exp(-square / (2 * variance)) for square in squares) / (4 * np.pi * variance)
+    return mf.GridDensity(u + 5e-4 * normal(*u.shape), [x, x], TIMES, NU)
+
+
 def learn(data, method=None, **options):
     return mf.learn(data, method=method, basis=mf.BSplines(6, 6), **options)
 
@@ -116,6 +125,7 @@ JOBS = {
         lambda x: bumps(x[0], 0), TIMES, **options
     ),
     "likelihood": lambda **options: learn(grid(0.005), "likelihood", **options),
+    "plane": lambda **options: learn(plane(), "likelihood", **options),
     "study": lambda **options: mf.studies.coercivity(
         particles=[4, 8, 16], samples=256, replicates=4, **options
     ),

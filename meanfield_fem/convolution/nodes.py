@@ -1,14 +1,18 @@
 """The nodes at which data are given, and the way to them from a sampling's quadrature points."""
 
+from math import prod
 from typing import Any, Protocol
 
 import numpy as np
+from scipy import sparse
 
 from ..core.grid import GridDensity, is_even
 from ..core.quadrature import interpolation
 from ..core.types import Array
-from .grid import GridSampling, along_axes
+from .grid import GridSampling, along_axes, even_axis
 from .sampling import Sampling
+
+AFFORDABLE = (640, 6400, 8000)  # points, by dimension, up to which a lattice is refined
 
 
 class Nodes(Sampling, Protocol):
@@ -36,15 +40,24 @@ class Nodes(Sampling, Protocol):
 
 
 class GridNodes(GridSampling):
-    """The `Nodes` of a grid, whose walls are at its ends or, if `centred`, half a cell beyond."""
+    """The `Nodes` of a grid, whose walls are at its ends or, if `centred`, half a cell beyond.
 
-    def __init__(self, density: GridDensity, centred: bool) -> None:
-        self._centred = centred
+    A wall costs the lattice its order, so between walls u is interpolated to as fine a lattice as
+    is cheap. A `rival` errs differently: it is twice as fine, and of lower order at the walls.
+    """
+
+    def __init__(self, density: GridDensity, centred: bool, rival: bool = False) -> None:
+        self._centred, self._order = centred, 6 if rival else 8
+        room = AFFORDABLE[density.dim - 1] / prod(even_axis(x).size for x in density.axes)
+        walled = max(density.periodic.count(False), 1)
+        self._fineness = int(np.clip(room ** (1 / walled), 1, 16)) * (1 + rival)
         super().__init__(density)
         self._full = tuple(x.size for x in density.axes)
         self._back = [
-            None if is_even(x) else interpolation(even, x, 6)
-            for x, even in zip(density.axes, self.axes, strict=True)
+            None if there is None or (wraps and is_even(x)) else interpolation(axis, x, 6)
+            for x, axis, wraps, there in zip(
+                density.axes, self.axes, density.periodic, self.resampling, strict=True
+            )
         ]
         self.owned = int(np.prod(self._full))
         index = np.arange(self.owned).reshape(self._full)
@@ -72,6 +85,22 @@ class GridNodes(GridSampling):
             values.reshape(-1, *self._full), like.axes, like.times, periodic=like.periodic
         )
 
+    def _resampled(self, x: Array, periodic: bool, repeats: bool) -> tuple[Array, Any]:
+        if periodic or self._fineness == 1:
+            return super()._resampled(x, periodic, repeats)
+        even = even_axis(x)
+        beyond, cells = self._centred * (even[1] - even[0]) / 2, even.size - 1 + self._centred
+        axis = np.linspace(x[0] - beyond, x[-1] + beyond, cells * self._fineness + 1)
+        if not is_even(x):
+            return axis, interpolation(x, axis, self._order - 2)
+        # Stencils widen away from the walls, as far as they can stay central.
+        right = np.searchsorted(x, axis)
+        widths = (2 * np.minimum(right, x.size - right)).clip(self._order, 2 * self._order)
+        return axis, sum(
+            sparse.diags_array(1.0 * (widths == n)) @ interpolation(x, axis, n, even=True)
+            for n in np.unique(widths)
+        ).tocsr()
+
     def _margin(self) -> float:
         # These snapshots conserve no mass, so they cannot show where the walls stand.
-        return 0.5 * self._centred
+        return 0.5 * (self._centred and self._fineness == 1)

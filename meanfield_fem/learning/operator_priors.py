@@ -13,23 +13,25 @@ from ..inverse import Curve, Estimate, GaussianProcess, Prior, jumps, priors, so
 from ..inverse.penalties import Candidate
 
 HORIZON = "a horizon at "
+POLE = "times r^-"
 NEAR = 0.02  # a horizon is looked into if its outputs differ from the smooth fit's by less
 
 
 @dataclass(frozen=True)
 class OperatorPriors(GaussianProcess):
-    """The usual priors with the odds in favour of φ(0) ≠ 0, powers of 1/r, and horizons.
+    """The usual priors with odds that favour φ(0) ≠ 0 and, unless `plain`, horizons and poles."""
 
-    Smooth inputs cannot always tell a horizon from a smooth φ, and then the band spans both.
-    """
+    plain: bool = False
 
     def candidates(self, unknown: Unknown, A: Array) -> list[Candidate]:
         basis, ends = unknown.basis, jumps.positions(unknown.basis)
         family = [
             replace(p, log_odds=p.log_odds - 2 if p.odd or p.power > 0 else 0)
-            for p in (priors.piecewise if ends.size else priors.family)(unknown)
+            for p in (priors.piecewise if ends.size and not self.plain else priors.family)(unknown)
         ]
         family += [replace(p, odd=False, log_odds=0) for p in family if p.odd and p.decay]
+        if self.plain:
+            return GaussianProcess([p for p in family if p.power >= 0]).candidates(unknown, A)
         family += [
             Prior(length, 2.5, power, core=unknown.resolution / 4, log_odds=-4)
             for length in (2, 8)
@@ -105,6 +107,19 @@ def with_horizon(
         near = Horizons(end + span * np.linspace(-1, 1, 33), np.zeros(33))
         end = _horizon(solve(finer, near)) or end
     return jumps.with_jumps(BSplines.on(basis.breaks), np.array([end]), np.array([spacing / 8]))
+
+
+def widened(estimate: Estimate, plain: Callable[[], Estimate]) -> Estimate:
+    """Return the estimate, with a band that spans the `plain` one if it has a horizon or a pole.
+
+    A horizon has so few parameters that it wins wherever it fits, as a cone fits a bell through
+    some noise. A pole takes up errors of discretisation. So neither may narrow the band.
+    """
+    if _horizon(estimate) is None and POLE not in estimate.kernel.prior:
+        return estimate
+    phi, other = estimate.kernel, plain().kernel
+    wide = replace(phi, spread=np.c_[other.spread, other.coefficients - phi.coefficients])
+    return replace(estimate, curves=(max(phi, wide, key=lambda curve: curve.uncertainty),))
 
 
 def drop(phi: Curve) -> float:

@@ -21,7 +21,7 @@ from ..losses.knots import graded_splines
 from ..losses.operators.loss import Regression, Residual
 from ..losses.operators.noise import Inputs
 from ..report.comparisons import MOST_EXPERIMENTS, MOST_POINTS, Balance, spread
-from .operator_priors import OperatorPriors, drop, with_horizon
+from .operator_priors import OperatorPriors, drop, widened, with_horizon
 from .request import Call, Request
 from .verdict import VAGUE, Agreement, judge, percent
 
@@ -104,9 +104,11 @@ class Problem:
             pilot = request.solve(_assemble(trials, raw.basis)).kernel
         for j, (before, draws, noise) in doubts.items():
             expected, after = trials[j].doubt(pilot, draws), trials[j].residual(pilot).square
-            # Were the roughness real, smoothing would raise the residual by at least `expected`.
+            # Smoothing noise away lowers the residual, unless the operator damps what is smoothed.
+            # Smoothing real roughness away would raise it by about `expected`.
+            passed = self._sets[j].distance(trials[j], pilot) > expected / 2
             chance = 4 * after / trials[j].count
-            if before - after > (chance if expected < chance else -expected / 2):
+            if before - after > (chance if expected < chance else (passed - 0.5) * expected):
                 self._sets[j], found[j] = trials[j], noise
         return found
 
@@ -137,16 +139,23 @@ class Problem:
         basis = request.choose_basis(splines, rho)
         estimate = request.solve(equations := self.assemble(basis))
         noises = self._denoise(estimate.kernel, request)
-        if any(noise and noise.removed for noise in noises):
+        inexact = max(pairs.gauge(estimate.kernel) for pairs in self._sets)
+        matters = 10 * inexact * np.trace(equations.A) > np.trace(equations.covariance)
+        if matters or any(noise and noise.removed for noise in noises):
             estimate = request.solve(equations := self.assemble(basis))
         if automatic:
             estimate = self._sharpened(equations, estimate, request)
+        basis, plain = (
+            estimate.kernel.basis,
+            replace(request, regularizer=OperatorPriors(plain=True)),
+        )
+        estimate = widened(estimate, lambda: plain.solve(self.assemble(basis)))
         curve = estimate.kernel
         residuals = [pairs.residual(curve) for pairs in self._sets]
         checked = [(_agreement(residual, curve), residual.level) for residual in residuals]
         agreement, level = max(checked, key=lambda check: (not check[0].holds, check[1]))
         if any(noises):
-            bias = self._bias(noises, curve.basis, request)
+            bias = self._bias(noises, basis, request)
             estimate = replace(estimate, curves=(replace(curve, spread=np.c_[curve.spread, bias]),))
             shift = replace(curve, coefficients=bias).norm / max(curve.norm, 1e-150)
             agreement = _despite(agreement, [noise for noise in noises if noise], shift)

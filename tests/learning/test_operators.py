@@ -124,6 +124,11 @@ def test_rho_is_the_size_of_what_multiplies_the_kernel():
     assert mf.exploration(data)(r) == pytest.approx(2 * (1 - r), abs=0.02)
 
 
+def test_rho_vanishes_where_the_kernel_does_not_act():
+    rho = mf.exploration(pairs("NonlocalDiffusion", 100, 0))
+    assert rho(0.0) < 1e-3 * rho(1.0)
+
+
 def test_the_wrong_operator_is_not_trusted():
     data = pairs("MeanField", 100, 0.01)
     fit = mf.learn(mf.OperatorData(mf.operators.Integral(), data.u, data.f))
@@ -199,6 +204,30 @@ def test_the_band_covers_a_singular_kernel_with_a_horizon_in_the_plane():
 @pytest.mark.parametrize("cells", [50, 70, 100])
 def test_errors_of_quadrature_at_the_walls_are_not_fitted(cells):
     assert error(mf.learn(pairs("MeanField", cells, 1e-4))) < 0.02
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_on_a_coarse_grid_the_error_falls_with_the_noise_and_is_stated(name):
+    rough, fine = (mf.learn(pairs(name, 40, noise)) for noise in (1e-2, 1e-4))
+    assert error(fine) < min(error(rough) / 10, 3 * fine.estimate.kernel.uncertainty)
+
+
+def test_the_band_takes_in_the_errors_of_discretisation():
+    fit = mf.learn(pairs("MeanField", 20, 0, phi=lambda r: np.exp(-6 * r)))
+    assert fit.trusted
+    assert error(fit, lambda r: np.exp(-6 * r)) < min(0.03, 2 * fit.estimate.kernel.uncertainty)
+
+
+def test_a_bell_that_passes_for_a_cone_stays_within_the_band():
+    fit = mf.learn(pairs("Integral", 50, 0.03, 4, phi=bell))
+    assert error(fit, bell) < 2 * fit.estimate.kernel.uncertainty
+
+
+def test_exact_inputs_on_a_coarse_grid_are_not_smoothed():
+    data = on_a_grid("NonlocalDiffusion", [np.linspace(0, 1, 12)] * 2)
+    fit = mf.learn(mf.OperatorData(data.operator, data.u.u, noisy(data.f.u, 1e-3), data.u.axes))
+    assert "smoothed" not in fit.verdict
+    assert error(fit, bell) < 0.005
 
 
 @pytest.mark.parametrize("noise", [1e-3, 0])

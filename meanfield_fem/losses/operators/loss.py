@@ -23,6 +23,7 @@ from .data import OperatorData, name_of
 
 PRECISION = 1e-6  # of the convolutions, relative to f
 SHELLS = 48  # on which ρ is measured
+SHAPES = 30  # over which errors of discretisation are taken to spread
 SPARE = 10  # values beyond those that the fit uses up, from which to tell the noise
 
 
@@ -41,13 +42,20 @@ class Action:
     A mesh is shared out in space. A grid's inputs are dealt out over the ranks of `across`.
     """
 
-    def __init__(self, operator: Operator, u: Any, centred: bool, comm: parallel.Comm | None):
+    def __init__(
+        self,
+        operator: Operator,
+        u: Any,
+        centred: bool,
+        comm: parallel.Comm | None,
+        rival: bool = False,
+    ) -> None:
         self._operator, self._u = operator, u
         self.nodes: Nodes
         if isinstance(u, GridDensity):
             self.comm = self.across = parallel.world(comm)
             with parallel.together(self.comm):
-                self.nodes = GridNodes(u, centred)
+                self.nodes = GridNodes(u, centred, rival)
         else:
             from ...fem.nodes import MeshNodes
 
@@ -118,7 +126,7 @@ class Regression(Action):
         self.data = data
         self.count = int(parallel.total(self.nodes.owned, self.nodes.comm)) * data.u.times.size
         self._errors = np.zeros((0, data.u.times.size, self.nodes.owned))
-        self._expected = 0.0
+        self._expected = self._inexact = 0.0
         links = parallel.total(self.nodes.neighbours.shape[1], self.nodes.comm)
         self._links = max(links * data.u.times.size, 1)
 
@@ -132,7 +140,7 @@ class Regression(Action):
         data = self.data
         u = self.nodes.wrap(inputs)
         other = type(self)(OperatorData(data.operator, u, data.f, centred=data.centred), self.comm)
-        other.exploration = self.exploration
+        other.exploration, other._inexact = self.exploration, self._inexact
         return other
 
     def doubt(self, phi: Fitted, draws: Array) -> float:
@@ -145,6 +153,22 @@ class Regression(Action):
         self._errors = (outputs[1:] - outputs[0])[..., : self.nodes.owned] / np.sqrt(len(draws))
         self._expected = self._mean(np.sum(self._errors**2, axis=0))
         return self._expected
+
+    def gauge(self, phi: Fitted) -> float:
+        """From now on, allow for the errors of discretisation that a rival scheme shows at φ.
+
+        A fit absorbs much of them, so its residual does not. Return the variance of b over A that
+        they add. A mesh has no rival, since its elements leave no choice of u between the nodes.
+        """
+        if isinstance(self.nodes, GridNodes):
+            data = self.data
+            rival = Action(data.operator, data.u, data.centred, self.comm, rival=True)
+            self._inexact = self.distance(rival, phi) / SHAPES
+        return self._inexact
+
+    def distance(self, other: Action, phi: Fitted) -> float:
+        """Return the mean square of the difference between the two outputs at φ."""
+        return self._mean((other.apply(phi) - self.apply(phi)) ** 2)
 
     def residual(self, phi: Fitted) -> Residual:
         f = self.read(self.data.f)
@@ -177,9 +201,8 @@ class Regression(Action):
         g is the response to a thin shell, so an operator need not state it.
         """
         nodes = self.nodes
-        r = np.linspace(
-            0, nodes.diameter, int(np.clip(nodes.diameter / nodes.resolution, 4, SHELLS))
-        )
+        step = min(nodes.resolution, *nodes.lattice.spacing)
+        r = np.linspace(0, nodes.diameter, int(np.clip(nodes.diameter / step, 4, SHELLS)))
         hats, sizes = BSplines.on(r, 1), np.zeros(r.size)
         with parallel.together(self.across):
             for _, rows in self.responses(hats, r):
@@ -190,6 +213,7 @@ class Regression(Action):
                 "The operator is zero on these inputs, for any φ. Give other inputs u."
             )
         sizes[[0, -1]] *= 2  # half hats
+        sizes[0] = max(3 * sizes[0] - sizes[1], 0) / 2  # the first one's centre is off 0
         end = np.flatnonzero(sizes > PRECISION * sizes.max())[-1] + 2
         fine = np.linspace(0, r[:end][-1], 1025)
         return Exploration(fine, np.interp(fine, r, sizes))
@@ -233,5 +257,5 @@ class Regression(Action):
         alike = (1 + 2 * shared / max(own, 1e-6 * shared)) ** self.nodes.lattice.dim
         variance = (own + shared) * min(alike / (self.count - rank), 1)
         unknown = Unknown(basis, self.exploration, resolution=self.nodes.resolution)
-        covariance = variance * A + carried
+        covariance = (variance + self._inexact) * A + carried
         return NormalEquations(A, b, (unknown,), covariance, self.count, calibrated=True)

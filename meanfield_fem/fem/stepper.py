@@ -192,10 +192,10 @@ def _defaults(galerkin: Galerkin, rtol: float, linear_solver: bool) -> dict[str,
         defaults |= {"ksp_type": "preonly", "pc_type": "lu" if serial else "redundant"}
     elif linear_solver:  # while steps are short, M dominates and a few iterations do
         defaults |= {"ksp_type": "gmres", "pc_type": "ilu" if serial else "asm"}
-        # In a banded order, ILU drops less and saves a third of them.
-        defaults["pc_factor_mat_ordering_type" if serial else "sub_pc_factor_mat_ordering_type"] = (
-            "rcm"
-        )
+        factor = "pc_factor_" if serial else "sub_pc_factor_"
+        # A banded order saves a third of them. In 2D, fill is cheap and saves a third again.
+        defaults[f"{factor}mat_ordering_type"] = "rcm"
+        defaults[f"{factor}levels"] = int(galerkin.domain.dim == 2)
     return defaults
 
 

@@ -14,6 +14,7 @@ from ..losses.samples.experiment import CloudExperiment
 from ..losses.simulating.law import Law
 from ..losses.simulating.problem import Linearized, Point
 from .request import Request
+from .sample_priors import CloudRequest
 from .stages import Stages
 from .trail import Trail
 from .verdict import VAGUE, Agreement, within_noise
@@ -41,7 +42,7 @@ def obstacle(samples: Samples) -> str | None:
     return None
 
 
-def solve(request: Request, pilot: Estimate) -> tuple[Estimate, Agreement]:
+def solve(request: CloudRequest, pilot: Estimate) -> tuple[Estimate, Agreement]:
     """Descend from the `pilot`. Collective."""
     for reason in filter(None, map(obstacle, request.experiments)):
         raise InputError(f'method="likelihood" {reason}. Leave it out.')
@@ -77,7 +78,7 @@ def solve(request: Request, pilot: Estimate) -> tuple[Estimate, Agreement]:
     agreement = _agreement(descent)
     if agreement.holds and request.nu:
         agreement = _overstated(request, request.nu, experiments, descent) or agreement
-    return descent.estimate, agreement
+    return request.with_core(descent.equations, descent.estimate), agreement
 
 
 def _creeping(descent: Descent[Point]) -> bool:

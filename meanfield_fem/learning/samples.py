@@ -15,14 +15,20 @@ from ..core.types import Array
 from ..fit import Fit
 from ..fit.particles import Particles
 from ..inverse import Curve, Estimate
-from ..losses.samples.balance import Balance, Clouds, default_splines, windows
+from ..losses.samples.balance import REFINED, Balance, Clouds, default_splines, windows
 from ..losses.samples.moments import Probes
 from . import counts
 from .request import Call, Request
+from .sample_priors import CloudRequest, has_core
 from .verdict import Agreement, judge, within_noise
 
 METHODS = ("probabilistic", "likelihood")
 WINDOWS = 6
+VAGUE_CORE = (
+    0.15  # a core that is open by more may be far narrower, and so far higher, than it seems
+)
+APART = 3  # joint stated errors, beyond which two fits cannot both be right
+SETTLED = 2  # stated errors between a fit and the kernel that its noise was reckoned for
 
 
 class Problem:
@@ -53,11 +59,19 @@ class Problem:
         if None in stated:
             return self._scan()
         known = [nu or 0.0 for nu in stated]
-        for turn in range(2 + (not self.balances[0].drawn)):
+        for turn in range(3):
             # Without noise and without a pilot, nothing would set the first round's weights.
             estimate = self._round(c, known, None if turn or all(known) else self._ceiling / 100)
             c = estimate.kernel.coefficients
+            if turn and self.balances[0].drawn and self._settled(estimate):
+                break
         return estimate
+
+    def _settled(self, estimate: Estimate) -> bool:
+        """Is the estimate near the kernel that the last round's noise was reckoned for?"""
+        curve, step = estimate.kernel, estimate.kernel.coefficients - self._pilot
+        moved = np.sqrt(step @ self.unknown.gram @ step)
+        return bool(moved <= SETTLED * curve.uncertainty * curve.norm)
 
     def _round(self, pilot: Array, viscosities: list[float], jitter: float | None) -> Estimate:
         pairs = zip(self.balances, viscosities, strict=True)
@@ -67,11 +81,10 @@ class Problem:
                 for b, nu in pairs
             ]
         )
-        self.J, self.y = system[:, :-1], system[:, -1]
+        self.J, self.y, self._pilot = system[:, :-1], system[:, -1], pilot
         A = self.J.T @ self.J
-        return self.request.solve(
-            NormalEquations(A, self.J.T @ self.y, (self.unknown,), A, calibrated=True)
-        )
+        self.equations = NormalEquations(A, self.J.T @ self.y, (self.unknown,), A, calibrated=True)
+        return self.request.solve(self.equations)
 
     def _scan(self) -> Estimate:
         """Average the fits over ν, each weighed by its misfit relative to its own noise.
@@ -85,18 +98,24 @@ class Problem:
                 estimates.append(self._round(c, [nu] * len(self.balances), jitter))
                 c = estimates[-1].kernel.coefficients
                 misfits.append(np.sum((self.y - self.J @ c) ** 2))
-            return estimates, np.array(misfits) - min(misfits)
+            return estimates, np.array(misfits)
 
         values = self._ceiling * np.geomspace(1e-4, 1, 11)
-        estimates, misfits = along(values, np.zeros(self.unknown.basis.size), None)
-        plausible, best = np.flatnonzero(misfits < 9), values[misfits.argmin()]
+        start = along(values[:1], np.zeros(self.unknown.basis.size), None)[0][0]
+        estimates, misfits = along(values, start.kernel.coefficients, None)
+        # Attraction can hold a heap together against far more diffusion than its width suggests.
+        while misfits[-1] < misfits.min() + 9 and values.size < 16:
+            values = np.r_[values, values[-1] ** 2 / values[-2]]
+            more, misfit = along(values[-1:], estimates[-1].kernel.coefficients, None)
+            estimates, misfits = estimates + more, np.r_[misfits, misfit]
+        plausible, best = np.flatnonzero(misfits < misfits.min() + 9), values[misfits.argmin()]
         first, last = max(plausible[0] - 1, 0), min(plausible[-1] + 1, values.size - 1)
         values = np.geomspace(values[first], values[last], 11)
         # A martingale that grows with ν favours a high ν, and a fixed one a low ν. Both count.
         jitters = [None] if all(s.independent for s in self.request.experiments) else [best, None]
         scans = [along(values, estimates[first].kernel.coefficients, j) for j in jitters]
         estimates, values = [e for found, _ in scans for e in found], np.tile(values, len(scans))
-        odds = np.exp(-np.array([misfits for _, misfits in scans]) / 2)
+        odds = np.exp(-np.array([misfits - misfits.min() for _, misfits in scans]) / 2)
         weights = (odds / odds.sum(axis=1, keepdims=True)).ravel() / len(scans)
 
         curves = [estimate.kernel for estimate in estimates]
@@ -114,6 +133,23 @@ class Problem:
             final, curves=(curve,), scalars={"nu": float(mean[-1])}, standard_errors=errors
         )
 
+    def widened(self, curve: Curve) -> Curve:
+        """Add to the band, in the default splines, the part of φ that is finer than the tests.
+
+        That part is mostly the prior's guess. Where there is much of it, as at a jump, about as
+        much again has been missed.
+        """
+        points, projection = curve.basis.projection
+        coarse = projection @ BSplines.on(curve.basis.breaks[::REFINED])(points)
+        gram, c = self.unknown.gram, curve.coefficients
+        # The last term keeps the projection tame where no pairs are.
+        tested = coarse.T @ (gram + 1e-6 * np.eye(c.size))
+        fine = c - coarse @ np.linalg.solve(tested @ coarse, tested @ c)
+        variances = np.convolve(fine**2, [1, 2, 1], "same")
+        variances *= fine @ gram @ fine / (variances @ np.diag(gram) + 1e-300)
+        covariance = curve.spread @ curve.spread.T + np.diag(variances)
+        return Curve.of(self.unknown, c, covariance, curve.prior, curve.strength)
+
     def agreement(self, estimate: Estimate) -> Agreement:
         """Does the law that `solve` found balance every window of time, to within the noise?"""
         count = self.y.size
@@ -125,6 +161,19 @@ class Problem:
                 f"in ways that it misses by {np.sqrt(excess):.2g} times the noise. Check the times "
                 "and nu, and pass independent=True if each snapshot is a fresh draw",
             )
+        if estimate.scalars and any(samples.independent for samples in self.request.experiments):
+            # Their noise grows with ν and φ, so the scan can favour both several times too large.
+            return Agreement(
+                False,
+                "in fresh draws, the distances between pairs alone cannot tell a change of ν from "
+                "one of φ. Give nu, or take snapshots close enough for the likelihood to fit them",
+            )
+        if not self._settled(estimate):
+            return Agreement(
+                False,
+                "the fit does not settle, as when clusters form or merge between two snapshots. "
+                "Take snapshots closer together",
+            )
         return Agreement(
             True, "the model reproduces the changing distances between pairs to within their noise"
         )
@@ -132,7 +181,7 @@ class Problem:
 
 def learn(call: Call, method: str | None) -> Fit:
     """Return the fit. The default tries the likelihood too, and keeps the better. Collective."""
-    request = call.request()
+    request = CloudRequest(**vars(call.request()))
     if method is not None:
         checks.choice("method", method, METHODS)
     problem = Problem(request)
@@ -144,6 +193,12 @@ def learn(call: Call, method: str | None) -> Fit:
             agreement = Agreement(
                 False, "under four snapshots cannot show that one law holds throughout"
             )
+        if agreement.holds and has_core(estimate) and estimate.kernel.uncertainty > VAGUE_CORE:
+            agreement = Agreement(
+                False,
+                "φ has a steep core, of which the clouds show the strength but not the shape. Use "
+                "φ only where its band is narrow, or give its form as kernel=mf.Parametric(...)",
+            )
         nu = estimate.scalars.get("nu", request.nu)
         setting = Particles.of_clouds(request.experiments)
         return Fit(estimate, method, nu, *judge(agreement, estimate), noise, setting)
@@ -151,7 +206,11 @@ def learn(call: Call, method: str | None) -> Fit:
     if method == "likelihood":
         return fit("likelihood", *counts.solve(request, pilot))
     balanced = problem.agreement(pilot)
-    first = fit("probabilistic", pilot, balanced)
+    # The last equations of a scan hold ν fixed, and a core would stand in for its error.
+    direct = pilot if pilot.scalars else request.with_core(problem.equations, pilot)
+    if request.automatic:
+        direct = replace(direct, curves=(problem.widened(direct.kernel),))
+    first = fit("probabilistic", direct, balanced)
     if method or any(map(counts.obstacle, request.experiments)):
         return first
     try:
@@ -160,16 +219,24 @@ def learn(call: Call, method: str | None) -> Fit:
         return first
     second = fit("likelihood", rival, counted)
     if isinstance(counted, counts.Refutation):
-        first = fit("probabilistic", pilot, counted)
+        first = fit("probabilistic", direct, counted)
     elif not counted.holds:
         return first
-    elif not balanced.holds:
+    elif not balanced.holds or has_core(rival):
         return second
     if first.trusted != second.trusted:
         return first if first.trusted else second
     # The balances see less than the counts, so their band counts only if the two fits agree.
-    gap = pilot.kernel.exploration.error(pilot.kernel, rival.kernel) if counted.holds else 0.0
-    return first if max(pilot.kernel.uncertainty, gap) < rival.kernel.uncertainty else second
+    gap = direct.kernel.exploration.error(direct.kernel, rival.kernel) if counted.holds else 0.0
+    doubts = direct.kernel.uncertainty, rival.kernel.uncertainty
+    if first.trusted and gap > APART * np.hypot(*doubts):
+        clause = (
+            f"the two methods differ by {gap:.0%} in L²(ρ), which is far more than their errors, "
+            "as when clusters are too tight for one of them. Take snapshots before the clusters "
+            "form, or look at each method's fit"
+        )
+        return fit("likelihood", rival, Agreement(False, clause))
+    return first if max(doubts[0], gap) < doubts[1] else second
 
 
 def assemble(call: Call, method: str) -> NormalEquations:

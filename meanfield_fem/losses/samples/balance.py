@@ -24,6 +24,7 @@ from .moments import Moments, Probes, dealing_error, dealt, moments, scatter
 
 # Of ρ, at the tests' knots. Further out, a test would rest on too few points to know its noise.
 LEVELS = (0.02, 0.07, 0.16, 0.28, 0.42, 0.56, 0.7, 0.82, 0.92, 1)
+REFINED = 3  # intervals of φ's splines in each of the tests'
 PRECISION = 1e-3  # of sums over binned distances
 
 
@@ -63,8 +64,8 @@ def default_splines(experiments: Sequence[Clouds]) -> tuple[BSplines, Array]:
         raise InputError("No snapshot holds two points apart, so nothing interacts.")
     knots = np.r_[0, np.quantile(r, LEVELS), 1.3 * r.max()]
     knots = knots[np.r_[True, np.diff(knots) > 1e-6 * knots[1:]]]
-    thirds = np.arange(3 * knots.size - 2) / 3
-    splines = BSplines.on(np.interp(thirds, np.arange(knots.size), knots))
+    places = np.arange(REFINED * (knots.size - 1) + 1) / REFINED
+    splines = BSplines.on(np.interp(places, np.arange(knots.size), knots))
     points, projection = splines.projection
     tests = projection @ BSplines.on(knots)(points)
     # Alone, the last would rest on a handful of pairs.

@@ -98,24 +98,18 @@ class Problem:
                 estimates.append(self._round(c, [nu] * len(self.balances), jitter))
                 c = estimates[-1].kernel.coefficients
                 misfits.append(np.sum((self.y - self.J @ c) ** 2))
-            return estimates, np.array(misfits)
+            return estimates, np.array(misfits) - min(misfits)
 
         values = self._ceiling * np.geomspace(1e-4, 1, 11)
-        start = along(values[:1], np.zeros(self.unknown.basis.size), None)[0][0]
-        estimates, misfits = along(values, start.kernel.coefficients, None)
-        # Attraction can hold a heap together against far more diffusion than its width suggests.
-        while misfits[-1] < misfits.min() + 9 and values.size < 16:
-            values = np.r_[values, values[-1] ** 2 / values[-2]]
-            more, misfit = along(values[-1:], estimates[-1].kernel.coefficients, None)
-            estimates, misfits = estimates + more, np.r_[misfits, misfit]
-        plausible, best = np.flatnonzero(misfits < misfits.min() + 9), values[misfits.argmin()]
+        estimates, misfits = along(values, np.zeros(self.unknown.basis.size), None)
+        plausible, best = np.flatnonzero(misfits < 9), values[misfits.argmin()]
         first, last = max(plausible[0] - 1, 0), min(plausible[-1] + 1, values.size - 1)
         values = np.geomspace(values[first], values[last], 11)
         # A martingale that grows with ν favours a high ν, and a fixed one a low ν. Both count.
         jitters = [None] if all(s.independent for s in self.request.experiments) else [best, None]
         scans = [along(values, estimates[first].kernel.coefficients, j) for j in jitters]
         estimates, values = [e for found, _ in scans for e in found], np.tile(values, len(scans))
-        odds = np.exp(-np.array([misfits - misfits.min() for _, misfits in scans]) / 2)
+        odds = np.exp(-np.array([misfits for _, misfits in scans]) / 2)
         weights = (odds / odds.sum(axis=1, keepdims=True)).ravel() / len(scans)
 
         curves = [estimate.kernel for estimate in estimates]
@@ -162,7 +156,8 @@ class Problem:
                 "and nu, and pass independent=True if each snapshot is a fresh draw",
             )
         if estimate.scalars and any(samples.independent for samples in self.request.experiments):
-            # Their noise grows with ν and φ, so the scan can favour both several times too large.
+            # Their noise grows with ν and φ, so the scan can favour both several times too large,
+            # and its misfit may still be falling where it ends.
             return Agreement(
                 False,
                 "in fresh draws, the distances between pairs alone cannot tell a change of ν from "

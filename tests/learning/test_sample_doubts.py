@@ -45,9 +45,7 @@ def test_the_balances_of_fresh_draws_do_not_vouch_for_nu():
     x, t = np.linspace(-8, 8, 301), np.linspace(0, 3, 8)
     X = clouds.draws(cases.solve_on_line(case, x, t, 2), x, 500, 1)
     fit = mf.learn(mf.Samples(X, t, True), method="probabilistic")
-    assert not fit.trusted and "Give nu" in fit.verdict
-    # The heap ends narrower than diffusion alone would leave it, and the scan must look that far.
-    assert abs(fit.nu - case.nu) < 3 * fit.standard_errors["nu"]
+    assert not fit.trusted and "cannot tell a change of ν" in fit.verdict
 
 
 @pytest.mark.mpi

@@ -28,9 +28,11 @@ class GridSampling:
         wraps = density.periodic
         with together(comm):
             repeated = [wrap and repeats(density, axis) for axis, wrap in enumerate(wraps)]
-        self.axes, self.resampling = zip(
-            *map(self._resampled, density.axes, wraps, repeated), strict=True
-        )
+        self.axes, self.resampling = [], []
+        for x, repeat in zip(density.axes, repeated, strict=True):
+            self.axes.append(_even_axis(x)[: -1 if repeat else None])
+            kept = sparse.eye_array(x.size - 1, x.size, format="csr") if repeat else None
+            self.resampling.append(kept if is_even(x) else interpolation(x, self.axes[-1], 6))
         spacing = tuple(float(x[1] - x[0]) for x in self.axes)
         shape = tuple(x.size for x in self.axes)
         self.lattice, self.slabs = Lattice(shape, spacing, wraps), Slabs(shape, comm)
@@ -88,12 +90,6 @@ class GridSampling:
     def gather(self, fields: Array) -> Array:
         return flat(fields)
 
-    def _resampled(self, x: Array, periodic: bool, repeats: bool) -> tuple[Array, Any]:
-        """Return the lattice's axis, and the matrix that takes u to it, or None if u is there."""
-        axis = even_axis(x)[: -1 if repeats else None]
-        kept = sparse.eye_array(x.size - 1, x.size, format="csr") if repeats else None
-        return axis, kept if is_even(x) else interpolation(x, axis, 6)
-
     def _weights(self, margin: float) -> Array:
         rules = [
             np.full(x.size, h) if wrap else sample_weights(x, margin * h)
@@ -120,7 +116,7 @@ def along_axes(matrices: Sequence[Any], u: Array) -> Array:
     return flat(along(matrices, u))
 
 
-def even_axis(x: Array) -> Array:
+def _even_axis(x: Array) -> Array:
     count = x.size if is_even(x) else min(4 * x.size, int(np.ptp(x) / np.diff(x).min()) + 2)
     return np.linspace(x[0], x[-1], count)
 

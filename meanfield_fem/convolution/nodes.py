@@ -1,18 +1,16 @@
 """The nodes at which data are given, and the way to them from a sampling's quadrature points."""
 
-from math import prod
 from typing import Any, Protocol
 
 import numpy as np
-from scipy import sparse
 
 from ..core.grid import GridDensity, is_even
 from ..core.quadrature import interpolation
 from ..core.types import Array
-from .grid import GridSampling, along_axes, even_axis
+from .grid import GridSampling, along_axes
+from .lattice import Lattice
+from .refinement import Refinement, affordable, is_smooth
 from .sampling import Sampling
-
-AFFORDABLE = (640, 6400, 8000)  # points, by dimension, up to which a lattice is refined
 
 
 class Nodes(Sampling, Protocol):
@@ -21,6 +19,8 @@ class Nodes(Sampling, Protocol):
     owned: int
     neighbours: np.ndarray
     """Pairs [2, n] of adjacent nodes."""
+    convolved: Lattice
+    """The lattice of `spread_values` and `gather`."""
 
     @property
     def walls(self) -> Array:
@@ -42,22 +42,28 @@ class Nodes(Sampling, Protocol):
 class GridNodes(GridSampling):
     """The `Nodes` of a grid, whose walls are at its ends or, if `centred`, half a cell beyond.
 
-    A wall costs the lattice its order, so between walls u is interpolated to as fine a lattice as
-    is cheap. A `rival` errs differently: it is twice as fine, and of lower order at the walls.
+    If the snapshots are `smooth`, convolutions use a finer lattice. Those of a `rival` err
+    differently: it is twice as fine again, and of lower order at the walls.
     """
 
-    def __init__(self, density: GridDensity, centred: bool, rival: bool = False) -> None:
-        self._centred, self._order = centred, 6 if rival else 8
-        room = AFFORDABLE[density.dim - 1] / prod(even_axis(x).size for x in density.axes)
-        walled = max(density.periodic.count(False), 1)
-        self._fineness = int(np.clip(room ** (1 / walled), 1, 16)) * (1 + rival)
+    def __init__(
+        self, density: GridDensity, centred: bool, smooth: bool | None = None, rival: bool = False
+    ) -> None:
+        self._centred = centred
         super().__init__(density)
+        if smooth is None:
+            snapshots = (self.snapshots(k, k + 1) for k in range(self.times.size))
+            smooth = all(is_smooth(u.reshape(self._shape), density.periodic) for u in snapshots)
+        self.smooth, finer = smooth, affordable(self.lattice) * (1 + rival)
+        self._fine, self.convolved = None, self.lattice
+        if smooth and finer > 1:
+            order = 6 if rival else 8
+            self._fine = Refinement(self.axes, density.periodic, self.walls, finer, order)
+            self.convolved = self._fine.lattice
         self._full = tuple(x.size for x in density.axes)
         self._back = [
-            None if there is None or (wraps and is_even(x)) else interpolation(axis, x, 6)
-            for x, axis, wraps, there in zip(
-                density.axes, self.axes, density.periodic, self.resampling, strict=True
-            )
+            None if is_even(x) else interpolation(even, x, 6)
+            for x, even in zip(density.axes, self.axes, strict=True)
         ]
         self.owned = int(np.prod(self._full))
         index = np.arange(self.owned).reshape(self._full)
@@ -65,7 +71,10 @@ class GridNodes(GridSampling):
         self.neighbours = np.hstack([[line[:-1].ravel(), line[1:].ravel()] for line in lines])
 
     def spread_values(self, values: Array) -> Array:
-        return self.spread(values)
+        return self._fine.spread(values) if self._fine else self.spread(values)
+
+    def gather(self, fields: Array) -> Array:
+        return self._fine.gather(fields) if self._fine else super().gather(fields)
 
     def at_nodes(self, values: Array) -> Array:
         sizes = [
@@ -85,22 +94,6 @@ class GridNodes(GridSampling):
             values.reshape(-1, *self._full), like.axes, like.times, periodic=like.periodic
         )
 
-    def _resampled(self, x: Array, periodic: bool, repeats: bool) -> tuple[Array, Any]:
-        if periodic or self._fineness == 1:
-            return super()._resampled(x, periodic, repeats)
-        even = even_axis(x)
-        beyond, cells = self._centred * (even[1] - even[0]) / 2, even.size - 1 + self._centred
-        axis = np.linspace(x[0] - beyond, x[-1] + beyond, cells * self._fineness + 1)
-        if not is_even(x):
-            return axis, interpolation(x, axis, self._order - 2)
-        # Stencils widen away from the walls, as far as they can stay central.
-        right = np.searchsorted(x, axis)
-        widths = (2 * np.minimum(right, x.size - right)).clip(self._order, 2 * self._order)
-        return axis, sum(
-            sparse.diags_array(1.0 * (widths == n)) @ interpolation(x, axis, n, even=True)
-            for n in np.unique(widths)
-        ).tocsr()
-
     def _margin(self) -> float:
         # These snapshots conserve no mass, so they cannot show where the walls stand.
-        return 0.5 * (self._centred and self._fineness == 1)
+        return 0.5 * self._centred

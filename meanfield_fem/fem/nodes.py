@@ -15,7 +15,7 @@ class MeshNodes(MeshSampling):
     def __init__(self, density: MeshDensity) -> None:
         super().__init__(density)
         dofs, self._map = density.dofmap, density.space.dofmap.index_map
-        self.walls = density.domain.box
+        self.walls, self.convolved = density.domain.box, self.lattice
         self.owned = self._map.size_local
         # A cell's first two dofs are at vertices. Piecewise constants pair up by their numbers.
         self.neighbours = (

@@ -122,6 +122,15 @@ def widened(estimate: Estimate, plain: Callable[[], Estimate]) -> Estimate:
     return replace(estimate, curves=(max(phi, wide, key=lambda curve: curve.uncertainty),))
 
 
+def breaks(estimate: Estimate) -> bool:
+    """Does φ end at a horizon, or jump anywhere by more than chance allows?"""
+    phi = estimate.kernel
+    assert isinstance(phi.basis, BSplines)
+    heights = jumps.heights(phi.basis)
+    real = np.abs(heights @ phi.coefficients) > 3 * np.linalg.norm(heights @ phi.spread, axis=1)
+    return _horizon(estimate) is not None or bool(real.any())
+
+
 def drop(phi: Curve) -> float:
     """Return the height of φ's last jump, relative to the mean of |φ| dρ up to there."""
     end = jumps.positions(phi.basis)[-1]

@@ -21,7 +21,7 @@ from ..losses.knots import graded_splines
 from ..losses.operators.loss import Regression, Residual
 from ..losses.operators.noise import Inputs
 from ..report.comparisons import MOST_EXPERIMENTS, MOST_POINTS, Balance, spread
-from .operator_priors import OperatorPriors, drop, widened, with_horizon
+from .operator_priors import OperatorPriors, breaks, drop, widened, with_horizon
 from .request import Call, Request
 from .verdict import VAGUE, Agreement, judge, percent
 
@@ -84,6 +84,17 @@ class Problem:
         assemble = partial(blurred, count=count)
         return sharpen(assemble, assemble(equations.basis), smooth, request.solve)[1]
 
+    def _confirmed(self, sharp: Estimate, smooth: Estimate, request: Request) -> Estimate:
+        """Solve again without the search's caution, if the errors at the jumps can be measured.
+
+        That caution lets a smooth φ pass for one that ends, and then the `smooth` estimate stands.
+        """
+        basis = sharp.kernel.basis
+        if basis is smooth.kernel.basis or not all(s.gauge(sharp.kernel) for s in self._sets):
+            return sharp
+        sharp = request.solve(self.assemble(basis))
+        return sharp if breaks(sharp) or drop(sharp.kernel) >= STEEP else smooth
+
     def _denoise(self, raw: Curve, request: Request) -> list[Noise | None]:
         """Return the noise in each set's inputs. Smooth those whose roughness f does not follow."""
         found: list[Noise | None] = [None] * len(self._sets)
@@ -92,6 +103,8 @@ class Problem:
             inputs, residual = Inputs(pairs), pairs.residual(raw)
             if (rough := inputs.roughness()) > max(1e-6, residual.level / 1000):
                 smooth, left, draws, level = inputs.smoothed()
+                if not parallel.total(np.abs(smooth).sum(), pairs.nodes.comm):
+                    continue  # white probes, of which nothing would be left
                 trials[j] = pairs.given(smooth)
                 doubts[j] = residual.square, draws, Noise(level, left, removed=True)
                 if (rough := min(rough, level)) < PROBES:
@@ -125,6 +138,8 @@ class Problem:
             for sign in (1, -1)
         )
         plain, both = self.assemble(basis), _assemble(plus, basis) + _assemble(minus, basis)
+        # Both solves allow for the added noise, or it could move φ without bound.
+        plain = replace(plain, covariance=plain.covariance + both.covariance)
         moved = request.solve(replace(plain, A=both.A, b=both.b))
         return moved.coefficients - request.solve(plain).coefficients
 
@@ -144,12 +159,13 @@ class Problem:
         if matters or any(noise and noise.removed for noise in noises):
             estimate = request.solve(equations := self.assemble(basis))
         if automatic:
-            estimate = self._sharpened(equations, estimate, request)
-        basis, plain = (
-            estimate.kernel.basis,
-            replace(request, regularizer=OperatorPriors(plain=True)),
-        )
-        estimate = widened(estimate, lambda: plain.solve(self.assemble(basis)))
+            sharp = self._sharpened(equations, estimate, request)
+            estimate = self._confirmed(sharp, estimate, request)
+        basis, plain = estimate.kernel.basis, OperatorPriors(plain=True)
+        if isinstance(request.regularizer, OperatorPriors):
+            estimate = widened(
+                estimate, lambda: replace(request, regularizer=plain).solve(self.assemble(basis))
+            )
         curve = estimate.kernel
         residuals = [pairs.residual(curve) for pairs in self._sets]
         checked = [(_agreement(residual, curve), residual.level) for residual in residuals]

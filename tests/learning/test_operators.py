@@ -230,6 +230,39 @@ def test_exact_inputs_on_a_coarse_grid_are_not_smoothed():
     assert error(fit, bell) < 0.005
 
 
+def test_a_narrow_bell_gets_no_false_jump():
+    def narrow(r):
+        return np.exp(-12 * r**2)
+
+    assert error(mf.learn(pairs("Integral", 59, 1e-5, phi=narrow)), narrow) < 0.01
+
+
+@pytest.mark.parametrize("cells", [60, 150])
+def test_white_probes_and_plain_sums_give_the_kernel(cells):
+    x = (np.arange(cells) + 0.5) * 4 / cells
+    u, rule = np.random.default_rng(0).standard_normal((6, cells)), bell(x[:, None] - x) * 4 / cells
+    f = noisy(u @ rule - u * rule.sum(axis=1), 1e-3)
+    fit = mf.learn(mf.OperatorData(mf.operators.NonlocalDiffusion(), u, f, [x], centred=True))
+    assert error(fit, bell) < 0.02
+
+
+def test_an_operator_sees_the_data_at_their_own_points():
+    data = pairs("Integral", 50, 1e-3)
+    [x] = data.u.axes
+
+    def weighted(phi, u):
+        assert u.points[0] == pytest.approx(x)
+        return (1 + x) * phi.convolve(u.values)
+
+    assert error(mf.learn(mf.OperatorData(weighted, data.u.u, (1 + x) * data.f.u, [x]))) < 0.01
+
+
+def test_a_parametric_kernel_is_fitted():
+    kernel = mf.Parametric(lambda r, a: np.exp(-a * r) * np.cos(3 * r), {"a": 2.0})
+    fit = mf.learn(pairs("Integral", 100, 1e-3), kernel=kernel)
+    assert fit.estimate.parameters["a"] == pytest.approx(1, abs=0.01)
+
+
 @pytest.mark.parametrize("noise", [1e-3, 0])
 def test_a_peridynamic_horizon_is_found(noise):
     x, k = np.linspace(0, 4, 201), np.arange(1, 7)[:, None]

@@ -11,7 +11,7 @@ from ...convolution.lattice import Convolution
 from ...convolution.nodes import Nodes
 from ...core.quadrature import gauss
 from ...core.types import Array, Kernel
-from ..drifts import acting, drifts
+from ..drifts import acting
 
 __all__ = ["Field", "Integral", "Kernels", "MeanField", "NonlocalDiffusion", "Operator"]
 
@@ -43,7 +43,7 @@ class Kernels:
 
     def __init__(self, nodes: Nodes, kernels: Kernel, breaks: Array) -> None:
         self._nodes, self._one = nodes, np.ones_like(nodes.weights)
-        self._convolution = Convolution(nodes.lattice, kernels, acting(nodes, breaks))
+        self._convolution = Convolution(nodes.convolved, kernels, acting(nodes, breaks))
         self.size = self._convolution.size
         self._mends: list[Array | float] = [0.0, 0.0, self._convolution.spikes[:, None]]
         length = parallel.total(nodes.weights.sum(), nodes.comm)
@@ -66,7 +66,9 @@ class Kernels:
 
     def force(self, v: Array) -> Array:
         """Return Kᵢ∗v, as [kernel, dim, point], where Kᵢ(x) = φᵢ(|x|) x/|x|."""
-        return drifts(self._nodes, self._convolution, self._masses(v))[0] + self._mends[1] * v
+        fields = self._convolution.forces(self._masses(v))[0]
+        forces = self._nodes.gather(fields.reshape(-1, *fields.shape[2:]))
+        return forces.reshape(*fields.shape[:2], v.size) + self._mends[1] * v
 
     def divergence(self, v: Array) -> Array:
         """Return ∇·(Kᵢ∗v), as [kernel, point]."""

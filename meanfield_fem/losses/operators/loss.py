@@ -39,23 +39,19 @@ class Fitted(Protocol):
 class Action:
     """An operator on the inputs `u`. Collective.
 
-    A mesh is shared out in space. A grid's inputs are dealt out over the ranks of `across`.
+    A mesh is shared out in space. A grid's inputs are dealt out over the ranks of `across`, and
+    its `scheme` goes to `GridNodes`.
     """
 
     def __init__(
-        self,
-        operator: Operator,
-        u: Any,
-        centred: bool,
-        comm: parallel.Comm | None,
-        rival: bool = False,
+        self, operator: Operator, u: Any, centred: bool, comm: parallel.Comm | None, **scheme: bool
     ) -> None:
         self._operator, self._u = operator, u
         self.nodes: Nodes
         if isinstance(u, GridDensity):
             self.comm = self.across = parallel.world(comm)
             with parallel.together(self.comm):
-                self.nodes = GridNodes(u, centred, rival)
+                self.nodes = GridNodes(u, centred, **scheme)
         else:
             from ...fem.nodes import MeshNodes
 
@@ -69,7 +65,7 @@ class Action:
 
         Call it inside `parallel.together(across)`.
         """
-        nodes, lattice = self.nodes, self.nodes.lattice
+        nodes, lattice = self.nodes, self.nodes.convolved
         points, size = max(nodes.comm.allgather(nodes.weights.size)), np.size(kernels(breaks[-1:]))
         require_memory(
             8.0 * size * (lattice.dim + 3) * (points + 2**lattice.dim * np.prod(lattice.shape)),
@@ -121,8 +117,11 @@ class Residual:
 class Regression(Action):
     """One set of pairs. All calls are collective."""
 
-    def __init__(self, data: OperatorData, comm: parallel.Comm | None = None) -> None:
-        super().__init__(data.operator, data.u, data.centred, comm)
+    def __init__(
+        self, data: OperatorData, comm: parallel.Comm | None = None, **scheme: bool
+    ) -> None:
+        super().__init__(data.operator, data.u, data.centred, comm, **scheme)
+        self._smooth = isinstance(self.nodes, GridNodes) and self.nodes.smooth
         self.data = data
         self.count = int(parallel.total(self.nodes.owned, self.nodes.comm)) * data.u.times.size
         self._errors = np.zeros((0, data.u.times.size, self.nodes.owned))
@@ -137,9 +136,9 @@ class Regression(Action):
 
     def given(self, inputs: Array) -> Self:
         """Return the same outputs, paired with inputs[pair, node]."""
-        data = self.data
-        u = self.nodes.wrap(inputs)
-        other = type(self)(OperatorData(data.operator, u, data.f, centred=data.centred), self.comm)
+        data, u = self.data, self.nodes.wrap(inputs)
+        pairs = OperatorData(data.operator, u, data.f, centred=data.centred)
+        other = type(self)(pairs, self.comm, smooth=self._smooth)
         other.exploration, other._inexact = self.exploration, self._inexact
         return other
 
@@ -158,11 +157,11 @@ class Regression(Action):
         """From now on, allow for the errors of discretisation that a rival scheme shows at φ.
 
         A fit absorbs much of them, so its residual does not. Return the variance of b over A that
-        they add. A mesh has no rival, since its elements leave no choice of u between the nodes.
+        they add. Only smooth inputs on a grid have a rival.
         """
-        if isinstance(self.nodes, GridNodes):
+        if self._smooth:
             data = self.data
-            rival = Action(data.operator, data.u, data.centred, self.comm, rival=True)
+            rival = Action(data.operator, data.u, data.centred, self.comm, smooth=True, rival=True)
             self._inexact = self.distance(rival, phi) / SHAPES
         return self._inexact
 
@@ -201,7 +200,7 @@ class Regression(Action):
         g is the response to a thin shell, so an operator need not state it.
         """
         nodes = self.nodes
-        step = min(nodes.resolution, *nodes.lattice.spacing)
+        step = min(nodes.resolution, *nodes.convolved.spacing)
         r = np.linspace(0, nodes.diameter, int(np.clip(nodes.diameter / step, 4, SHELLS)))
         hats, sizes = BSplines.on(r, 1), np.zeros(r.size)
         with parallel.together(self.across):

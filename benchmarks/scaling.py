@@ -1,6 +1,6 @@
 """Time, bytes sent and memory per rank, on 1 to 8 ranks. Linux only.
 
-    python benchmarks/scaling.py [--ranks 1 2 4 8] [--size 1] [--cases forward grid ...]
+    python benchmarks/scaling.py [--ranks 1 2 4 8] [--size 1] [--repeats 1] [--cases grid ...]
     python benchmarks/scaling.py --million    # solve and learn a 3D problem of 10⁶ unknowns
 
 Times mean something only while there are as many idle cores as ranks. On two cores, the
@@ -149,25 +149,29 @@ def million():
         print(f"error {error:.2%} and a peak of {resident('VmHWM') / 1e9:.1f} GB. {fit.verdict}")
 
 
+def launch(ranks, folder):
+    command = ["mpirun", "-n", str(ranks), sys.executable, __file__, *sys.argv[1:]]
+    output = subprocess.check_output(
+        [*command, "--worker", folder],
+        env=os.environ | {"OMP_NUM_THREADS": "1", "NUMBA_NUM_THREADS": "1"},
+    )
+    return json.loads(output.splitlines()[0])  # PETSc may add remarks as it ends
+
+
 def compare(options):
-    print(f"{'case':<14}ranks  seconds  speed-up  MB sent  MB held  difference")
-    first = {}
+    # The counts of ranks take turns, so that a slow spell of the machine falls on them all.
     with tempfile.TemporaryDirectory() as folder:
-        for ranks in options.ranks:
-            command = ["mpirun", "-n", str(ranks), sys.executable, __file__, *sys.argv[1:]]
-            output = subprocess.check_output(
-                [*command, "--worker", folder],
-                env=os.environ | {"OMP_NUM_THREADS": "1", "NUMBA_NUM_THREADS": "1"},
+        rounds = [{n: launch(n, folder) for n in options.ranks} for _ in range(options.repeats)]
+    print(f"{'case':<14}ranks  fastest  slowest  speed-up  MB sent  MB held  difference")
+    for name in options.cases:
+        runs = {n: sorted(each[n][name] for each in rounds) for n in options.ranks}
+        alone, *_, expected = runs[options.ranks[0]][0]
+        for ranks, ((seconds, sent, held, result), *_) in runs.items():
+            difference = np.abs(np.subtract(result, expected)).max() / np.abs(expected).max()
+            print(
+                f"{name:<14}{ranks:5}{seconds:9.2f}{runs[ranks][-1][0]:9.2f}{alone / seconds:10.2f}"
+                f"{sent / 1e6:9.1f}{held / 1e6:9.0f}{difference:12.0e}"
             )
-            rows = json.loads(output.splitlines()[0])  # PETSc may add remarks as it ends
-            for name, (seconds, sent, held, result) in rows.items():
-                alone, expected = first.setdefault(name, (seconds, np.array(result)))
-                difference = np.abs(result - expected).max() / np.abs(expected).max()
-                print(
-                    f"{name:<14}{ranks:5}{seconds:9.2f}{alone / seconds:10.2f}{sent / 1e6:9.1f}"
-                    f"{held / 1e6:9.0f}{difference:12.0e}",
-                    flush=True,
-                )
 
 
 if __name__ == "__main__":
@@ -175,6 +179,7 @@ if __name__ == "__main__":
     parser.add_argument("--ranks", type=int, nargs="+", default=[1, 2, 4])
     parser.add_argument("--size", type=float, default=1.0, help="multiplies each case's work")
     parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
+    parser.add_argument("--repeats", type=int, default=1, help="the fastest of these runs counts")
     parser.add_argument("--million", action="store_true")
     parser.add_argument("--worker", help=argparse.SUPPRESS)
     options = parser.parse_args()

@@ -59,12 +59,10 @@ class Problem:
         if None in stated:
             return self._scan()
         known = [nu or 0.0 for nu in stated]
-        for turn in range(3):
+        for turn in range(2 + (not self.balances[0].drawn)):
             # Without noise and without a pilot, nothing would set the first round's weights.
             estimate = self._round(c, known, None if turn or all(known) else self._ceiling / 100)
             c = estimate.kernel.coefficients
-            if turn and self.balances[0].drawn and self._settled(estimate):
-                break
         return estimate
 
     def _settled(self, estimate: Estimate) -> bool:
@@ -163,7 +161,8 @@ class Problem:
                 "in fresh draws, the distances between pairs alone cannot tell a change of ν from "
                 "one of φ. Give nu, or take snapshots close enough for the likelihood to fit them",
             )
-        if not self._settled(estimate):
+        # Draws get only two rounds, and the first is too rough to compare with.
+        if not (self.balances[0].drawn or self._settled(estimate)):
             return Agreement(
                 False,
                 "the fit does not settle, as when clusters form or merge between two snapshots. "

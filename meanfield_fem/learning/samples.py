@@ -24,9 +24,7 @@ from .verdict import Agreement, judge, within_noise
 
 METHODS = ("probabilistic", "likelihood")
 WINDOWS = 6
-VAGUE_CORE = (
-    0.15  # a core that is open by more may be far narrower, and so far higher, than it seems
-)
+VAGUE_CORE = 0.15  # a core that is open by more may be far narrower and higher than it seems
 APART = 3  # joint stated errors, beyond which two fits cannot both be right
 SETTLED = 2  # stated errors between a fit and the kernel that its noise was reckoned for
 

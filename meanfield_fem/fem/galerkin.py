@@ -74,8 +74,10 @@ class Galerkin:
     def drift(self, block: Array) -> tuple[Array, Array]:
         """Return D(u, f) as [unknown, j], and the forces f = K∗u + ∇V as [j, dim, point]."""
         u = self.values(block)
-        forces = self.interaction.forces(u) + self.external
-        return self.test_gradients(u[:, None] * forces), forces
+        forces = self.interaction.forces(u)
+        if np.ndim(self.external):
+            forces += self.external
+        return self.unknowns.assemble(self.quadrature.test_gradients(forces, u)), forces
 
     def matrix(self, cells: Array) -> PETSc.Mat:
         """Return the sum of cells[cell, node, node], such as `quadrature.mass` or `.stiffness`.

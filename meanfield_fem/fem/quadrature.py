@@ -57,12 +57,15 @@ class Quadrature:
             values.reshape(len(values), *self.cell_weights.shape) * self.cell_weights
         ) @ self.basis
 
-    def test_gradients(self, fluxes: Array) -> Array:
-        """Return ∫ f·∇w over each cell, for f[j, dim, point] and each basis function w."""
+    def test_gradients(self, fluxes: Array, u: Array | None = None) -> Array:
+        """Return ∫ u f·∇w over each cell, for f[j, dim, point], u[j, point] or 1, and each w."""
         fluxes = fluxes.reshape(*fluxes.shape[:2], *self.cell_weights.shape)
         tested = np.empty((len(fluxes), len(self.cell_weights), self.basis.shape[1]))
         for part in self._blocks(len(fluxes)):
-            weighted = fluxes[:, :, part] * self.cell_weights[part]
+            weights = self.cell_weights[part]
+            if u is not None:
+                weights = weights * u.reshape(len(u), 1, *self.cell_weights.shape)[:, :, part]
+            weighted = fluxes[:, :, part] * weights
             pulled = np.einsum("ricq,jicq->jrcq", self._inverse[:, :, part], weighted)
             tested[:, part] = (pulled @ self._slopes).sum(axis=1)
         return tested

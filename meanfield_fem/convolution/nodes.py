@@ -42,8 +42,8 @@ class Nodes(Sampling, Protocol):
 class GridNodes(GridSampling):
     """The `Nodes` of a grid, whose walls are at its ends or, if `centred`, half a cell beyond.
 
-    If the snapshots are `smooth`, convolutions use a finer lattice. Those of a `rival` err
-    differently: it is twice as fine again, and of lower order at the walls.
+    If there are walls and the snapshots are `smooth`, convolutions use a finer lattice. Those of a
+    `rival` err differently: it is twice as fine again, and of lower order at the walls.
     """
 
     def __init__(
@@ -53,7 +53,9 @@ class GridNodes(GridSampling):
         super().__init__(density)
         if smooth is None:
             snapshots = (self.snapshots(k, k + 1) for k in range(self.times.size))
-            smooth = all(is_smooth(u.reshape(self._shape), density.periodic) for u in snapshots)
+            smooth = not all(density.periodic) and all(
+                is_smooth(u.reshape(self._shape), density.periodic) for u in snapshots
+            )
         self.smooth, finer = smooth, affordable(self.lattice) * (1 + rival)
         self._fine, self.convolved = None, self.lattice
         if smooth and finer > 1:

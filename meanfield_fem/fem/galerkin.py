@@ -67,9 +67,9 @@ class Galerkin:
         """Return ∫ f w as [unknown, j], for f[j, point]."""
         return self.unknowns.assemble(self.quadrature.test_values(values))
 
-    def test_gradients(self, fluxes: Array) -> Array:
-        """Return ∫ f·∇w as [unknown, j], for f[j, dim, point]."""
-        return self.unknowns.assemble(self.quadrature.test_gradients(fluxes))
+    def test_gradients(self, fluxes: Array, u: Array | None = None) -> Array:
+        """Return ∫ u f·∇w as [unknown, j], for f[j, dim, point], and u[j, point] or 1."""
+        return self.unknowns.assemble(self.quadrature.test_gradients(fluxes, u))
 
     def drift(self, block: Array) -> tuple[Array, Array]:
         """Return D(u, f) as [unknown, j], and the forces f = K∗u + ∇V as [j, dim, point]."""
@@ -77,7 +77,7 @@ class Galerkin:
         forces = self.interaction.forces(u)
         if np.ndim(self.external):
             forces += self.external
-        return self.unknowns.assemble(self.quadrature.test_gradients(forces, u)), forces
+        return self.test_gradients(forces, u), forces
 
     def matrix(self, cells: Array) -> PETSc.Mat:
         """Return the sum of cells[cell, node, node], such as `quadrature.mass` or `.stiffness`.

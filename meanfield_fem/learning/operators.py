@@ -119,9 +119,11 @@ class Problem:
             expected, after = trials[j].doubt(pilot, draws), trials[j].residual(pilot).square
             # Smoothing noise away lowers the residual, unless the operator damps what is smoothed.
             # Smoothing real roughness away would raise it by about `expected`.
-            passed = self._sets[j].distance(trials[j], pilot) > expected / 2
-            chance = 4 * after / trials[j].count
-            if before - after > (chance if expected < chance else (passed - 0.5) * expected):
+            least = 4 * after / trials[j].count  # what chance may gain
+            if expected >= least:
+                damped = self._sets[j].distance(trials[j], pilot) <= expected / 2
+                least = -expected / 2 if damped else expected / 2
+            if before - after > least:
                 self._sets[j], found[j] = trials[j], noise
         return found
 

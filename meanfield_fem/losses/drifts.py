@@ -29,10 +29,10 @@ def drifts(
 
     It is put at the start of `room`, if that is given.
     """
-    lattice = sampling.lattice
+    lattice = convolution.lattice
     shape = len(masses), convolution.size, lattice.dim, sampling.weights.size
     fields = np.empty(shape) if room is None else room[: prod(shape)].reshape(shape)
-    if isinstance(sampling, GridSampling):  # its points are the lattice's
+    if isinstance(sampling, GridSampling) and lattice is sampling.lattice:  # no need to gather
         convolution.forces(masses, fields)
         return fields
     step = max(1, 2**15 // (convolution.size * prod(lattice.shape)))

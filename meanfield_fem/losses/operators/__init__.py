@@ -11,7 +11,7 @@ from ...convolution.lattice import Convolution
 from ...convolution.nodes import Nodes
 from ...core.quadrature import gauss
 from ...core.types import Array, Kernel
-from ..drifts import acting
+from ..drifts import acting, drifts
 
 __all__ = ["Field", "Integral", "Kernels", "MeanField", "NonlocalDiffusion", "Operator"]
 
@@ -66,9 +66,7 @@ class Kernels:
 
     def force(self, v: Array) -> Array:
         """Return Kᵢ∗v, as [kernel, dim, point], where Kᵢ(x) = φᵢ(|x|) x/|x|."""
-        fields = self._convolution.forces(self._masses(v))[0]
-        forces = self._nodes.gather(fields.reshape(-1, *fields.shape[2:]))
-        return forces.reshape(*fields.shape[:2], v.size) + self._mends[1] * v
+        return drifts(self._nodes, self._convolution, self._masses(v))[0] + self._mends[1] * v
 
     def divergence(self, v: Array) -> Array:
         """Return ∇·(Kᵢ∗v), as [kernel, point]."""

@@ -4,7 +4,6 @@ G(k, r) = ∫ 1[|x| < r] e^(−ik·x) dx oscillates no faster than k in r, and t
 tabulated on even grids in both, and interpolated from there.
 """
 
-from collections.abc import Iterator
 
 import numpy as np
 from scipy import fft, sparse, special
@@ -35,6 +34,8 @@ class BallTransform:
         if k.ndim > 1:
             distinct, self._copies = np.unique(k.ravel(), return_inverse=True)
             self._waves = _table(highest, np.pi / (OVERSAMPLING * self._radii[-1]))
+            self._radii = self._waves * (step / self._waves[STENCIL // 2 + 1])  # for symmetry
+            self._volumes = 2 ** (k.ndim - 1) * np.pi * self._radii**k.ndim
             parts = np.array_split(distinct, 1 + distinct.size // 2**12)  # that fit in the cache
             self._to_modes = sparse.vstack(
                 [interpolation(self._waves, part, STENCIL, even=True) for part in parts], "csr"
@@ -50,10 +51,7 @@ class BallTransform:
                 wrapped[:, self._wrap()[part]] += weights[part].T
             sines = -fft.rfft(wrapped)[:, 1 : self._k.size].imag
             return 2 * np.column_stack([self._radii @ weights, sines / self._k[1:]])
-        table = np.zeros((weights.shape[1], self._waves.size))
-        for rows, block in self._blocks(comm):
-            table[:, rows] = (block @ weights).T
-        return total(table, comm)
+        return total(self._unit_balls(self._volumes[:, None] * weights, comm).T.copy(), comm)
 
     def at_modes(self, table: Array) -> Array:
         """Return a row of such a table as [*modes]."""
@@ -68,23 +66,25 @@ class BallTransform:
             table = 2 * weights[0] * self._radii + self._samples * sines[self._wrap()]
         else:
             merged = total(np.bincount(self._copies, weights.ravel()) @ self._to_modes, comm)
-            parts = (merged[rows] @ block for rows, block in self._blocks(comm))
-            table = sum(parts, np.zeros(self._radii.size))
+            table = self._volumes * self._unit_balls(merged, comm)
         return interpolation(self._radii, r, STENCIL, even=True) @ total(table, comm)
 
     def _wrap(self) -> np.ndarray:
         return (np.arange(self._radii.size) - STENCIL // 2) % self._samples
 
-    def _blocks(self, comm: Comm) -> Iterator[tuple[slice, Array]]:
-        """Yield this rank's share of the table G[wave, radius], a few rows at a time."""
-        r = self._radii
+    def _unit_balls(self, weights: Array, comm: Comm) -> Array:
+        """Return this rank's share of S @ weights, where G[wave, radius] = S × volumes.
+
+        S depends on kr alone, and so is symmetric: only half of it is made, a few rows at a time.
+        """
+        product = np.zeros(weights.shape)
         for start in range(0, self._waves.size, 16)[comm.rank :: comm.size]:
-            rows = slice(start, start + 16)
-            z = np.maximum(np.abs(self._waves[rows, None] * r), 1e-30)
-            if len(self.shape) == 2:
-                yield rows, 2 * np.pi * r**2 * special.j1(z) / z
-            else:
-                yield rows, 4 * np.pi * r**3 * special.spherical_jn(1, z) / z
+            rows, rest = slice(start, start + 16), slice(start + 16, None)
+            z = np.maximum(np.abs(self._waves[rows, None] * self._radii[start:]), 1e-30)
+            block = (special.j1(z) if len(self.shape) == 2 else special.spherical_jn(1, z)) / z
+            product[rows] += block @ weights[start:]
+            product[rest] += block[:, 16:].T @ weights[rows]
+        return product
 
 
 def _table(end: float, step: float) -> Array:

@@ -1,11 +1,12 @@
 """Between scattered points and a lattice, by tensor-product B-splines.
 
 `gather` is the transpose of `spread`, so a convolution through the lattice stays symmetric.
-Weights are kept per axis: their products would take (degree + 1)ᵈ numbers a point.
+The splines' values are made anew at each use, which is faster than reading them from memory.
 """
 
 from collections.abc import Iterator
-from math import factorial, prod
+from functools import cache
+from math import comb, factorial, prod
 from typing import Any
 
 import numba
@@ -13,12 +14,11 @@ import numpy as np
 from scipy import fft, special
 
 from ..core.types import Array, Kernel
+from ..lanes import add_scaled, horner, plus_scaled
 from .lattice import Lattice
 from .slabs import Box, within
 
 LANES = 8  # fields that go through the points together
-KEPT = 2**22  # points of all ranks, beyond which their weights are made anew at each use
-BLOCK = 2**13
 
 
 def covering(box: Array, spacing: float, periodic: tuple[bool, ...], degree: int) -> Lattice:
@@ -62,134 +62,131 @@ def spline_nodes(lattice: Lattice) -> Iterator[tuple[Array, Array]]:
 class Scattered:
     """Points [n, dim], measured from the lower corner of the box that the lattice is `covering`.
 
-    If `windowed`, masses are on the least `window` of the lattice that the points touch. They are
-    one of that many `shares` of all points.
+    If `windowed`, masses are on the least `window` of the lattice that the points touch.
     """
 
-    def __init__(
-        self, lattice: Lattice, points: Array, windowed: bool = False, shares: int = 1
-    ) -> None:
+    def __init__(self, lattice: Lattice, points: Array, windowed: bool = False) -> None:
         assert lattice.spline_degree is not None
-        self.lattice, self._order, self._count = lattice, lattice.spline_degree + 1, len(points)
-        self._points = np.divide(points.T, np.array(lattice.spacing)[:, None], order="C")
+        self.lattice, order = lattice, lattice.spline_degree + 1
+        x = np.divide(points.T, np.array(lattice.spacing)[:, None], order="C")
         self.window: Box = tuple(
-            self._touched(axis) if windowed else range(n) for axis, n in enumerate(lattice.shape)
+            _touched(*axis, order) if windowed else range(axis[1])
+            for axis in zip(x, lattice.shape, lattice.periodic, strict=True)
         )
-        self._shape = tuple(map(len, self.window))
-        self._kept = [(0, self._stencil(slice(None)))] if shares * self._count <= KEPT else []
-        if self._kept:
-            del self._points
+        # A window that wraps around is continued past its end, so that a point's nodes adjoin.
+        self._padding = [(0, 0)]
+        for row, nodes, size, wraps in zip(
+            x, self.window, lattice.shape, lattice.periodic, strict=True
+        ):
+            row[:] = row % size if wraps else row
+            row -= nodes.start
+            self._padding.append((0, (order - 1) * (wraps and len(nodes) == size)))
+        self._shape = tuple(
+            len(nodes) + more
+            for nodes, (_, more) in zip(self.window, self._padding[1:], strict=True)
+        )
+        # One loop serves all dimensions: a missing axis has one node, of weight 1.
+        missing = 3 - lattice.dim
+        orders = [(0.0,)] * missing + [(0.0,) * order] * lattice.dim
+        self._points = x, _pieces(order), (1,) * missing + self._shape, *orders
+        self._count = len(points)
 
     def spread(self, masses: Array) -> Array:
         """Return the masses [j, *window] of point masses [j, point]."""
-        spread, masses = np.zeros((len(masses), prod(self._shape))), np.ascontiguousarray(masses)
-        for first, stencil in self._stencils():
-            _spread(masses, spread, first, *stencil)
-        return spread.reshape(len(masses), *self._shape)
+        spread = np.zeros((len(masses), *self._shape))
+        _spread(np.ascontiguousarray(masses), spread.reshape(-1), *self._points)
+        for axis, nodes in enumerate(self.window, start=1):
+            if self._padding[axis][1]:
+                spread, *laps = np.split(spread, range(0, spread.shape[axis], len(nodes))[1:], axis)
+                for lap in laps:
+                    spread[tuple(map(slice, lap.shape))] += lap
+        return spread
 
     def gather(self, fields: Array) -> Array:
         """Return fields[j, *window], or fields[j, *lattice], at the points, as [j, point]."""
         if fields.shape[1:] == self.lattice.shape:
             fields = fields[within(self.window)]
-        fields = fields.reshape(len(fields), prod(self._shape))
+        if fields.shape[1:] != self._shape:
+            fields = np.pad(fields, self._padding, "wrap")
         values = np.empty((len(fields), self._count))
-        lanes = LANES if len(fields) > 3 else max(len(fields), 1)
-        block = np.zeros((fields.shape[1], lanes))
-        for start in range(0, len(fields), lanes):
-            part, out = fields[start : start + lanes], values[start : start + lanes]
-            block[:, : len(part)] = part.T
-            for first, stencil in self._stencils():
-                _gather(block.ravel(), out, first, (0,) * lanes, *stencil)
+        flat = np.ascontiguousarray(fields, float).reshape(len(fields) * prod(self._shape))
+        _gather(flat, values, *self._points)
         return values
 
-    def _touched(self, axis: int) -> range:
-        x, size, order = self._points[axis], self.lattice.shape[axis], self._order
-        if not x.size:
-            return range(0)
-        low, high = int(np.floor(x.min())), int(np.floor(x.max()))
-        if self.lattice.periodic[axis] and (low < 0 or high + order > size):
-            return range(size)
-        return range(min(max(low, 0), size - order), min(max(high, 0) + order, size))
 
-    def _stencils(self) -> Iterator[tuple[int, tuple[Any, ...]]]:
-        """Yield the first point of each block, and its nodes, weights and orders by axis."""
-        yield from self._kept
-        for first in range(0, 0 if self._kept else self._count, BLOCK):
-            yield first, self._stencil(slice(first, first + BLOCK))
-
-    def _stencil(self, part: slice) -> tuple[Any, ...]:
-        lattice, count = self.lattice, len(range(self._count)[part])
-        # One loop serves all dimensions: a missing axis has one node, of weight 1.
-        orders = [(0,)] * (3 - lattice.dim) + [(0,) * self._order] * lattice.dim
-        nodes = [np.zeros((count, len(order)), np.uint32) for order in orders]
-        weights = [np.ones((count, len(order))) for order in orders]
-        for a in range(-lattice.dim, 0):
-            stride = prod(self._shape[lattice.dim + a + 1 :])
-            axis = lattice.shape[a], lattice.periodic[a], self.window[a].start, stride
-            _splines(self._points[a, part], nodes[a], weights[a], orders[a], *axis)
-        return (*nodes, *weights, *orders)
+def _touched(x: Array, size: int, periodic: bool, order: int) -> range:
+    if not x.size:
+        return range(0)
+    low, high = int(np.floor(x.min())), int(np.floor(x.max()))
+    if periodic and (low < 0 or high + order > size):
+        return range(size)
+    return range(min(max(low, 0), size - order), min(max(high, 0) + order, size))
 
 
-# A tuple's length is part of its type, so the loops over `lanes` and the orders are unrolled.
-type Unrolled = tuple[int, ...]
+@cache
+def _pieces(order: int) -> Array:
+    """Return the uniform B-splines that cover [0, 1] as polynomials [power, spline]."""
+    p = order - 1
+
+    def coefficient(power: int, spline: int) -> float:
+        knots = range(order - spline)  # of the truncated powers that have begun
+        terms = ((-1) ** k * comb(order, k) * (p - spline - k) ** (p - power) for k in knots)
+        return comb(p, power) * sum(terms) / factorial(p)
+
+    return np.array([[coefficient(k, i) for i in range(order)] for k in range(order)])
 
 
-@numba.njit(cache=True, fastmath=True)
-def _splines(
-    x: Array, nodes: np.ndarray, weights: Array, order: Unrolled,
-    size: int, periodic: bool, start: int, stride: int,
-) -> None:  # fmt: skip
-    """Fill in the uniform B-splines that are not zero at each x, and their places in a window."""
-    for n in range(x.size):
-        first = int(np.floor(x[n]))
-        if not periodic:
-            first = min(max(first, 0), size - len(order))
-        t = x[n] - first
-        weights[n, 0] = 1
-        for degree in range(1, len(order)):
-            carried = 0.0
-            for i in range(degree):
-                rising = weights[n, i] * (t + degree - 1 - i) * (1 / degree)
-                weights[n, i] += carried - rising
-                carried = rising
-            weights[n, degree] = carried
-        for i in range(len(order)):
-            nodes[n, i] = (((first + i) % size if periodic else first + i) - start) * stride
+# A tuple's length is part of its type, so the loops over the orders are unrolled.
+type Zeros = tuple[float, ...]
+
+_ONE = np.ones(1)
+_loop = numba.njit(cache=True, _nrt=False, fastmath=True)  # type: ignore[call-overload]
 
 
-@numba.njit(cache=True, fastmath=True)
+@numba.njit(inline="always")
+def _splines(x: Array, axis: int, n: int, pieces: Array, size: int, order: Zeros) -> Any:
+    """Return point n's first node along an axis, and its weights."""
+    if len(order) == 1:
+        return 0, horner(_ONE, 0, 0.0, order)
+    place = x[len(x) + axis, n]
+    first = min(max(int(place), 0), size - len(order))
+    return first, horner(pieces, 0, place - first, order)
+
+
+@_loop
 def _spread(
-    masses: Array, out: Array, first: int,
-    ix: np.ndarray, iy: np.ndarray, iz: np.ndarray,
-    wx: Array, wy: Array, wz: Array,
-    nx: Unrolled, ny: Unrolled, nz: Unrolled,
+    masses: Array, out: Array,
+    x: Array, pieces: Array, shape: tuple[int, int, int], nx: Zeros, ny: Zeros, nz: Zeros,
 ) -> None:  # fmt: skip
-    for j in range(masses.shape[0]):
-        for n in range(len(ix)):
-            for a in range(len(nx)):
-                for b in range(len(ny)):
-                    row, mass = ix[n, a] + iy[n, b], masses[j, first + n] * wx[n, a] * wy[n, b]
-                    for c in range(len(nz)):
-                        out[j, row + iz[n, c]] += mass * wz[n, c]
+    for start in range(0, len(masses), LANES):
+        for n in range(x.shape[1]):
+            ix, wx = _splines(x, -3, n, pieces, shape[0], nx)
+            iy, wy = _splines(x, -2, n, pieces, shape[1], ny)
+            iz, wz = _splines(x, -1, n, pieces, shape[2], nz)
+            for j in range(start, min(start + LANES, len(masses))):
+                mass = masses[j, n]
+                for a in range(len(nx)):
+                    for b in range(len(ny)):
+                        row = ((j * shape[0] + ix + a) * shape[1] + iy + b) * shape[2]
+                        add_scaled(out, row + iz, mass * wx[a] * wy[b], wz)
 
 
-@numba.njit(cache=True, fastmath=True)
+@_loop
 def _gather(
-    fields: Array, out: Array, first: int, lanes: Unrolled,
-    ix: np.ndarray, iy: np.ndarray, iz: np.ndarray,
-    wx: Array, wy: Array, wz: Array,
-    nx: Unrolled, ny: Unrolled, nz: Unrolled,
+    fields: Array, out: Array,
+    x: Array, pieces: Array, shape: tuple[int, int, int], nx: Zeros, ny: Zeros, nz: Zeros,
 ) -> None:  # fmt: skip
-    total = np.zeros(len(lanes))
-    for n in range(len(ix)):
-        for j in range(len(lanes)):
-            total[j] = 0
-        for a in range(len(nx)):
-            for b in range(len(ny)):
-                row, weight = ix[n, a] + iy[n, b], wx[n, a] * wy[n, b]
+    for start in range(0, len(out), LANES):
+        for n in range(x.shape[1]):
+            ix, wx = _splines(x, -3, n, pieces, shape[0], nx)
+            iy, wy = _splines(x, -2, n, pieces, shape[1], ny)
+            iz, wz = _splines(x, -1, n, pieces, shape[2], nz)
+            for j in range(start, min(start + LANES, len(out))):
+                sums, value = nz, 0.0
+                for a in range(len(nx)):
+                    for b in range(len(ny)):
+                        row = ((j * shape[0] + ix + a) * shape[1] + iy + b) * shape[2]
+                        sums = plus_scaled(fields, row + iz, wx[a] * wy[b], sums)
                 for c in range(len(nz)):
-                    node, w = (row + iz[n, c]) * np.uint64(len(lanes)), weight * wz[n, c]
-                    for j in range(len(lanes)):
-                        total[j] += w * fields[node + np.uint64(j)]
-        for j in range(out.shape[0]):
-            out[j, first + n] = total[j]
+                    value += sums[c] * wz[c]
+                out[j, n] = value

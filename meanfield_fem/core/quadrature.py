@@ -54,12 +54,20 @@ def adaptive_breaks(kernel: Kernel, reach: float, name: str = "kernel") -> Array
 
 def lagrange(stencils: Array, x: Array) -> Array:
     """Return weights [n, m] that interpolate at x[n] from the points stencils[n or 1, m]."""
-    offsets = x[:, None] - stencils
-    gaps = stencils[:, :, None] - stencils[:, None, :] + np.eye(stencils.shape[1])
-    weights = np.ones_like(offsets)
-    weights[:, 1:] = np.cumprod(offsets[:, :-1], axis=1)
-    weights[:, :-1] *= np.cumprod(offsets[:, :0:-1], axis=1)[:, ::-1]
-    return weights / gaps.prod(axis=2)
+    gaps = stencils.T[:, None] - stencils.T
+    gaps[np.diag_indices(len(gaps))] = 1
+    return (_all_but_one(x - stencils.T) / gaps.prod(axis=1)).T
+
+
+def _all_but_one(factors: Array) -> Array:
+    """Return the products of factors[m, n] over the first axis, leaving out each in turn."""
+    products, after = np.ones(factors.shape, factors.dtype), factors[-1]
+    for k in range(1, len(factors)):
+        np.multiply(products[k - 1], factors[k - 1], out=products[k])
+    for k in range(len(factors) - 2, -1, -1):
+        products[k] *= after
+        after = after * factors[k]
+    return products
 
 
 def interpolation(grid: Array, x: Array, points: int, even: bool = False) -> sparse.csr_array:
@@ -71,7 +79,7 @@ def interpolation(grid: Array, x: Array, points: int, even: bool = False) -> spa
     first = np.clip(np.searchsorted(grid, x) - points // 2, 0, grid.size - points)
     columns = first[:, None] + np.arange(points)
     unit = (grid[-1] - grid[0]) / (grid.size - 1)
-    stencils = np.arange(points, dtype=float)[None] if even else grid[columns] / unit
+    stencils = np.arange(points, dtype=float)[None] if even else (grid / unit)[columns.T].T
     weights = lagrange(stencils, (x - grid[first]) / unit if even else x / unit)
     rows = points * np.arange(x.size + 1)
     return sparse.csr_array((weights.ravel(), columns.ravel(), rows), shape=(x.size, grid.size))
@@ -84,8 +92,9 @@ def sample_weights(grid: Array, margin: float = 0.0) -> Array:
     extends `margin` beyond both ends; extrapolating there, the rule keeps to fourth order.
     """
     nodes, weights = gauss(np.r_[grid[0] - margin, grid, grid[-1] + margin], 3)
+    even = np.ptp(np.diff(grid)) < 1e-14 * np.abs(grid).max()
     for points in (4, 2) if margin else (6, 4, 2):
-        rule = weights @ interpolation(grid, nodes, points)
+        rule = weights @ interpolation(grid, nodes, points, even)
         if rule.min() > 0:
             break
     return rule

@@ -71,12 +71,16 @@ class Galerkin:
         """Return ∫ u f·∇w as [unknown, j], for f[j, dim, point], and u[j, point] or 1."""
         return self.unknowns.assemble(self.quadrature.test_gradients(fluxes, u))
 
-    def drift(self, block: Array) -> tuple[Array, Array]:
-        """Return D(u, f) as [unknown, j], and the forces f = K∗u + ∇V as [j, dim, point]."""
-        u = self.values(block)
+    def forces(self, u: Array) -> Array:
+        """Return K∗u + ∇V as [j, dim, point], for u[j, point]."""
         forces = self.interaction.forces(u)
         if np.ndim(self.external):
             forces += self.external
+        return forces
+
+    def drift(self, block: Array) -> tuple[Array, Array]:
+        """Return D(u, f) as [unknown, j], and the forces f = K∗u + ∇V as [j, dim, point]."""
+        forces = self.forces(u := self.values(block))
         return self.test_gradients(forces, u), forces
 
     def matrix(self, cells: Array) -> PETSc.Mat:

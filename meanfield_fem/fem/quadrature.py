@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 
 import basix
+import numba
 import numpy as np
 
 from ..convolution.lattice import Lattice
@@ -34,6 +35,7 @@ class Quadrature:
         self.cell_weights = np.abs(np.linalg.det(jacobians)) * weights
         self.weights = self.cell_weights.ravel()
         self._inverse = np.linalg.inv(jacobians).transpose(2, 3, 0, 1).copy()  # ∂ξᵣ/∂xᵢ
+        self._transport = _Products(self._slopes, self.basis[None])
         self._kept: dict[str, Array] = {}
 
     @property
@@ -59,22 +61,20 @@ class Quadrature:
 
     def test_gradients(self, fluxes: Array, u: Array | None = None) -> Array:
         """Return ∫ u f·∇w over each cell, for f[j, dim, point], u[j, point] or 1, and each w."""
-        fluxes = fluxes.reshape(*fluxes.shape[:2], *self.cell_weights.shape)
-        tested = np.empty((len(fluxes), len(self.cell_weights), self.basis.shape[1]))
-        for part in self._blocks(len(fluxes)):
-            weights = self.cell_weights[part]
-            if u is not None:
-                weights = weights * u.reshape(len(u), 1, *self.cell_weights.shape)[:, :, part]
-            weighted = fluxes[:, :, part] * weights
-            pulled = np.einsum("ricq,jicq->jrcq", self._inverse[:, :, part], weighted)
-            tested[:, part] = (pulled @ self._slopes).sum(axis=1)
+        nodes = self.basis.shape[1]
+        tested = np.empty((len(fluxes), len(self.cell_weights), nodes))
+        for part, pulled in self._pulled(fluxes, u):
+            rows = pulled.reshape(*pulled.shape[:2], self._slopes.size // nodes)
+            np.matmul(rows, self._slopes.reshape(-1, nodes), out=tested[:, part])
         return tested
 
-    def transport(self, forces: Array) -> Array:
+    def transport(self, forces: Array, out: Array | None = None) -> Array:
         """Return ∫ v f·∇w over each cell, as [cell, w, v], for f[dim, point]."""
-        fluxes = (forces * self.weights).reshape(len(forces), *self.cell_weights.shape)
-        fluxes = np.einsum("ricq,icq->crq", self._inverse, fluxes)
-        return _products(fluxes[:, :, None], self._slopes, self.basis[None])
+        nodes = self.basis.shape[1]
+        out = np.empty((len(self.cell_weights), nodes, nodes)) if out is None else out
+        for part, pulled in self._pulled(forces[None]):
+            self._transport(pulled[0, :, :, None], out[part])
+        return out
 
     @property
     def mass(self) -> Array:
@@ -89,34 +89,68 @@ class Quadrature:
     def mobility(self, u: Array) -> Array:
         """Return ∫ u ∇v·∇w over each cell, as [cell, node, node], for u[point]."""
         weights = (u * self.weights).reshape(self.cell_weights.shape)
-        return _products(self._metric() * weights[:, None, None], self._slopes, self._slopes)
+        return _Products(self._slopes, self._slopes)(self._metric() * weights[:, None, None])
 
     def _metric(self) -> Array:
         return np.einsum("ricq,sicq->crsq", self._inverse, self._inverse)
 
-    def _blocks(self, fields: int) -> Iterator[slice]:
-        """Yield runs of cells over which that many vector fields stay in the cache."""
-        step = max(64, 2**15 // (max(fields, 1) * len(self.basis)))
-        return (slice(start, start + step) for start in range(0, len(self.cell_weights), step))
+    def _pulled(self, fluxes: Array, u: Array | None = None) -> Iterator[tuple[slice, Array]]:
+        """Yield runs of cells that fit in the cache, with u f·∇ξᵣ dx as [j, cell, r, point]."""
+        (cells, points), count = self.cell_weights.shape, len(fluxes)
+        fluxes = np.ascontiguousarray(fluxes).reshape(count, self.domain.dim, cells, points)
+        u = None if u is None else np.ascontiguousarray(u).reshape(len(u), cells, points)
+        step = max(64, 2**15 // (max(count, 1) * points))
+        for start in range(0, cells, step):
+            pulled = np.zeros((count, min(step, cells - start), self.domain.dim, points))
+            _pull(fluxes, u, self.cell_weights, self._inverse, start, pulled)
+            yield slice(start, start + step), pulled
 
     def _matrices(self, name: str, table: Array, metric: Callable[[], Array | float]) -> Array:
         if (cells := self._kept.get(name)) is None:
-            cells = _products(metric() * self.cell_weights[:, None, None], table, table)
+            cells = _Products(table, table)(metric() * self.cell_weights[:, None, None])
             if cells.size <= KEPT:
                 self._kept[name] = cells
         return cells
 
 
-def _products(weights: Array, left: Array, right: Array) -> Array:
-    """Return Σ weights[cell, r, s, q] left[r, q, a] right[s, q, b], as [cell, a, b]."""
-    nodes = left.shape[2]
-    if len(left) * right.size * nodes < 2**18:  # one product, with a table that fits in the cache
-        return np.tensordot(weights, np.einsum("rqa,sqb->rsqab", left, right), 3)
-    left, right = left.transpose(0, 2, 1).copy(), right.reshape(-1, nodes)
-    products = np.empty((len(weights), nodes, nodes))
-    for cell, out in zip(weights, products, strict=True):
-        np.matmul(np.einsum("rsq,raq->asq", cell, left).reshape(nodes, -1), right, out=out)
-    return products
+@numba.njit(cache=True, fastmath=True)
+def _pull(
+    fluxes: Array, u: Array | None, weights: Array, inverse: Array, start: int, out: Array
+) -> None:
+    count, cells, dim, points = out.shape
+    curved = inverse.shape[3] > 1
+    for j in range(count):
+        for k in range(cells):
+            c = np.uint64(start + k)
+            for r in range(dim):
+                for i in range(dim):
+                    for q in range(points):
+                        weight = weights[c, q] * inverse[r, i, c, q if curved else 0]
+                        if u is not None:
+                            weight *= u[min(j, len(u) - 1), c, q]
+                        out[j, k, r, q] += weight * fluxes[j, i, c, q]
+
+
+class _Products:
+    """Σ weights[cell, r, s, q] left[r, q, a] right[s, q, b], as [cell, a, b]."""
+
+    def __init__(self, left: Array, right: Array) -> None:
+        self._nodes = nodes = left.shape[2]
+        self._left, self._right = left.transpose(0, 2, 1).copy(), right.reshape(-1, nodes)
+        self._table = None
+        if len(left) * right.size * nodes < 2**18:  # one product, with a table that fits the cache
+            self._table = np.einsum("rqa,sqb->rsqab", left, right).reshape(-1, nodes**2)
+
+    def __call__(self, weights: Array, out: Array | None = None) -> Array:
+        nodes, table = self._nodes, self._table
+        out = np.empty((len(weights), nodes, nodes)) if out is None else out
+        if table is not None:
+            np.matmul(weights.reshape(-1, len(table)), table, out=out.reshape(-1, nodes**2))
+            return out
+        for cell, product in zip(weights, out, strict=True):
+            left = np.einsum("rsq,raq->asq", cell, self._left).reshape(nodes, -1)
+            np.matmul(left, self._right, out=product)
+        return out
 
 
 def lattice_for(quadrature: Quadrature, spacing: float, spline_degree: int) -> Lattice:
@@ -140,7 +174,7 @@ class Transfer:
     def __init__(self, domain: Domain, lattice: Lattice, points: Array, weights: Array) -> None:
         self.lattice, self._weights, self._comm = lattice, weights, domain.comm
         shared = worth_sharing(lattice.shape, domain.comm)
-        self._points = Scattered(lattice, points - domain.box[0], shared, domain.comm.size)
+        self._points = Scattered(lattice, points - domain.box[0], shared)
         self.slabs = Slabs(lattice.shape, domain.comm, self._points.window) if shared else None
 
     def spread(self, values: Array) -> Array:

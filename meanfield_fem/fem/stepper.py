@@ -48,6 +48,7 @@ class Stepper:
         self._multigrid = False
         self._prefix = f"meanfield{next(_instances)}_"
         self._extra: Dissipation | None = None
+        self._cells: Array | None = None  # the Jacobian's, kept since fresh pages are slow
         self.forces = np.zeros(0)
         """K∗u + ∇V [dim, point] at the latest stage."""
 
@@ -163,7 +164,7 @@ class Stepper:
     ) -> None:
         # The drift of the latest stage is near enough, and saves a convolution.
         rule = self._galerkin.quadrature
-        cells = rule.transport(self.forces)
+        cells = self._cells = rule.transport(self.forces, self._cells)
         if self._extra:  # a plain viscosity bounds the damping, and has the same pattern as M
             cells += self._extra.damping[:, None, None] * rule.stiffness
         if self._growth:  # linearised about each cell's mean density
@@ -193,9 +194,9 @@ def _defaults(galerkin: Galerkin, rtol: float, linear_solver: bool) -> dict[str,
     elif linear_solver:  # while steps are short, M dominates and a few iterations do
         defaults |= {"ksp_type": "gmres", "pc_type": "ilu" if serial else "asm"}
         factor = "pc_factor_" if serial else "sub_pc_factor_"
-        # A banded order saves a third of them. In 2D, fill is cheap and saves a third again.
+        # A banded order saves a third of them. In 2D, fill is cheap and saves half the rest.
         defaults[f"{factor}mat_ordering_type"] = "rcm"
-        defaults[f"{factor}levels"] = int(galerkin.domain.dim == 2)
+        defaults[f"{factor}levels"] = 2 if galerkin.domain.dim == 2 else 0
     return defaults
 
 

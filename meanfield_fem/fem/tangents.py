@@ -12,12 +12,13 @@ with Φ∗x interpolated at the nodes, which are several times fewer than the qu
 """
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 
 import numpy as np
 from petsc4py import PETSc
 
+from ..convolution.slabs import flat
 from ..core.quadrature import lagrange
 from ..core.terms import Logistic
 from ..core.types import Array
@@ -46,7 +47,7 @@ def tangents(
     The first tangents are driven by the fluxes of the `sources`, which add their divergence to
     ∂ₜu, and the next by the gains, which add themselves. The rest have no source. Collective.
     """
-    rule, pending = galerkin.quadrature, deque(wanted)
+    rule, done = galerkin.quadrature, 0
     nodes = galerkin.domain.positions(galerkin.element.points).transpose(2, 0, 1)
     potentials = galerkin.interaction.between(galerkin.unknowns.largest(nodes))
     with ExitStack() as stack:
@@ -55,39 +56,37 @@ def tangents(
         for matrix in mass, system, mobility:
             stack.callback(matrix.destroy)
         solve = stack.enter_context(_BlockSolver(system, initial.shape, galerkin.domain.dim))
-        past = deque([(times[0], solve(initial))], maxlen=4)
-        moments = deque([np.asfortranarray(initial)], maxlen=3)  # M x, at the same times
+        past, moments = _History(4, initial.shape), _History(3, initial.shape)  # x and M x
+        past.add(times[0], solve(initial))
+        moments.add(times[0], initial)
         for t, state in zip(times[1:], states[1:, :, None], strict=True):
-            known, blocks = zip(*list(past)[-3:], strict=True)
-            slopes = _slopes(np.array([*known, t]))
-            ahead = lagrange(np.array([known]), t[None])[0]
+            slopes = _slopes(np.array([*moments.times, t]))
+            (ahead,) = moments.weights(t[None])
             u, (fluxes, gains) = galerkin.values(state), sources(state)
             driven = len(fluxes) + len(gains)
-            flux = galerkin.interaction.forces(
-                galerkin.values(_combine(ahead, [block[:, :driven] for block in blocks]))
-            )
+            flux = galerkin.interaction.forces(galerkin.values(past.sum(ahead, slice(driven))))
             flux *= u
             flux[: len(fluxes)] += fluxes
-            right = _combine(-slopes, moments)
+            right = moments.sum(-slopes[:-1])
             right[:, :driven] -= galerkin.test_gradients(flux)
             if len(gains):
                 right[:, len(fluxes) : driven] += galerkin.test_values(gains)
             if driven < right.shape[1]:
                 fields = np.zeros_like(right)
-                fields[:, driven:] = potentials(_combine(ahead, moments)[:, driven:].T).T
+                fields[:, driven:] = potentials(moments.sum(ahead, slice(driven, None)).T).T
                 mobility.setValuesCOO(rule.mobility(u[0]).ravel())
                 right -= solve.product(mobility, fields)
             if growth is not None:
-                guess = galerkin.values(_combine(ahead, blocks))
+                guess = galerkin.values(past.sum(ahead))
                 right += galerkin.test_values(growth.slope(u) * guess)
-            forces = galerkin.drift(state)[1][0]
+            forces = galerkin.forces(u)[0]
             cells = slopes[-1] * rule.mass + nu * rule.stiffness + rule.transport(forces)
             system.setValuesCOO(cells.ravel())
-            past.append((t, solve(right)))
-            moments.append(solve.product(mass, past[-1][1]))
-            known, blocks = zip(*past, strict=True)
-            while pending and pending[0] <= t:
-                yield _combine(lagrange(np.array([known]), pending.popleft()[None])[0], blocks)
+            past.add(t, block := solve(right))
+            moments.add(t, solve.product(mass, block))
+            if (due := wanted[done : np.searchsorted(wanted, t, "right")]).size:
+                yield from map(past.sum, past.weights(due))
+                done += due.size
 
 
 def step_times(galerkin: Galerkin, times: Array, states: Array, refinement: float = 1) -> Array:
@@ -114,12 +113,28 @@ def _slopes(times: Array) -> Array:
     return lagrange((times[None] - times[-1]) / unit, np.array([1e-30j]))[0].imag * 1e30 / unit
 
 
-def _combine(weights: Array, blocks: Iterable[Array]) -> Array:
-    first, *others = blocks
-    result = weights[0] * first
-    for weight, block in zip(weights[1:], others, strict=False):
-        result += weight * block
-    return result
+class _History:
+    """The latest few blocks [unknown, j], with their `times`. A sum of them is one product."""
+
+    def __init__(self, length: int, shape: tuple[int, ...]) -> None:
+        self._blocks = np.zeros((length, *shape[::-1]))
+        self._places = deque(range(length))
+        self.times: deque[float] = deque(maxlen=length)
+
+    def add(self, t: float, block: Array) -> None:
+        self._blocks[self._places[0]] = block.T
+        self._places.rotate(-1)
+        self.times.append(t)
+
+    def weights(self, times: Array) -> Array:
+        """Return the weights [time, block] of the polynomial through all the blocks."""
+        return lagrange(np.array([self.times]), times)
+
+    def sum(self, weights: Array, columns: slice = slice(None)) -> Array:
+        """Return some columns of the sum of the last blocks, with those weights."""
+        blocks, placed = self._blocks[:, columns], np.zeros(len(self._blocks))
+        placed[list(self._places)[-len(weights) :]] = weights
+        return (placed @ flat(blocks)).reshape(blocks.shape[1:]).T
 
 
 class _BlockSolver:

@@ -55,7 +55,10 @@ class Viscosity:
         what the previous step had.
         """
         unknowns, comm = self._galerkin.unknowns, self._galerkin.domain.comm
-        squares = (forces**2).sum(axis=0).reshape(self._galerkin.quadrature.cell_weights.shape)
+        squares = np.einsum("in,in->n", forces, forces)
+        if largest(np.sqrt(squares.max(initial=0)) * self._spacing / 2, comm) <= self.nu:
+            return None  # by a bound, which costs a tenth as much as the cells' own speeds
+        squares = squares.reshape(self._galerkin.quadrature.cell_weights.shape)
         upwind = np.sqrt((squares.mean(axis=1) + squares.max(axis=1)) / 2) * self._spacing / 2
         if largest(upwind, comm) <= self.nu:
             return None

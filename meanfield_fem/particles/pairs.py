@@ -15,7 +15,7 @@ from ..core.bases import BSplines
 from ..core.errors import InputError
 from ..core.exploration import Exploration
 from ..core.types import Array
-from .lanes import add_scaled, horner
+from ..lanes import add_scaled, horner
 from .neighbours import Cells, Pairs, compiled, unrolled
 
 BINS = 16  # of the histogram, between two breaks

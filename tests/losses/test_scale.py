@@ -7,7 +7,7 @@ import pytest
 from mpi4py import MPI
 
 import meanfield_fem as mf
-from meanfield_fem.convolution import scattered, slabs
+from meanfield_fem.convolution import slabs
 from meanfield_fem.fem import sampling
 from meanfield_fem.losses import weak
 from meanfield_fem.losses.snapshots import Series
@@ -52,8 +52,6 @@ def test_sharing_out_the_lattice_does_not_change_the_equations(kind, monkeypatch
     monkeypatch.setattr(sampling, "CROWDED", 0 if kind == "condensed" else np.inf)
     whole = mf.assemble(data, mf.BSplines(4, 8))
     monkeypatch.setattr(slabs, "LARGE", 0)
-    monkeypatch.setattr(scattered, "KEPT", 0)
-    monkeypatch.setattr(scattered, "BLOCK", 1000)
     shared = mf.assemble(data, mf.BSplines(4, 8))
     agree(whole, shared, 1e-9)
     assert pytest.approx(whole.B, abs=1e-9) == shared.B

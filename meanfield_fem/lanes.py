@@ -26,10 +26,8 @@ def horner(_: Any, table: Any, start: Any, t: Any, lanes: Any) -> Any:
         rows = [_at(builder, block, cgutils.intp_t(k * width), width) for k in range(width)]
         value = builder.load(rows.pop(), align=8)
         for row in reversed(rows):
-            value = builder.fmul(value, point, flags=FUSED)
-            value = builder.fadd(value, builder.load(row, align=8), flags=FUSED)
-        parts = [builder.extract_element(value, cgutils.int32_t(k)) for k in range(width)]
-        return context.make_tuple(builder, result, parts)
+            value = _fused(builder, value, point, builder.load(row, align=8))
+        return _tuple(context, builder, result, value)
 
     return result(table, types.int64, types.float64, lanes), build
 
@@ -43,11 +41,37 @@ def add_scaled(_: Any, sums: Any, start: Any, factor: Any, values: Any) -> Any:
         data = context.make_array(sums)(context, builder, arguments[0]).data
         place = _at(builder, data, arguments[1], width)
         vector = _vector(builder, cgutils.unpack_tuple(builder, arguments[3]))
-        term = builder.fmul(vector, _vector(builder, [arguments[2]] * width), flags=FUSED)
-        builder.store(builder.fadd(builder.load(place, align=8), term, flags=FUSED), place, align=8)
+        factors = _vector(builder, [arguments[2]] * width)
+        builder.store(
+            _fused(builder, vector, factors, builder.load(place, align=8)), place, align=8
+        )
         return context.get_dummy_value()
 
     return types.none(sums, types.int64, types.float64, values), build
+
+
+@intrinsic
+def plus_scaled(_: Any, source: Any, start: Any, factor: Any, values: Any) -> Any:
+    """Return values, a tuple, plus factor × the elements of `source` from `start` on."""
+    width = len(values)
+
+    def build(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        data = context.make_array(source)(context, builder, arguments[0]).data
+        row = builder.load(_at(builder, data, arguments[1], width), align=8)
+        vector = _vector(builder, cgutils.unpack_tuple(builder, arguments[3]))
+        factors = _vector(builder, [arguments[2]] * width)
+        return _tuple(context, builder, values, _fused(builder, row, factors, vector))
+
+    return values(source, types.int64, types.float64, values), build
+
+
+def _fused(builder: Any, a: Any, b: Any, c: Any) -> Any:
+    return builder.fadd(builder.fmul(a, b, flags=FUSED), c, flags=FUSED)
+
+
+def _tuple(context: Any, builder: Any, kind: Any, vector: Any) -> Any:
+    parts = [builder.extract_element(vector, cgutils.int32_t(k)) for k in range(len(kind))]
+    return context.make_tuple(builder, kind, parts)
 
 
 def _at(builder: Any, data: Any, start: Any, width: int) -> Any:

@@ -4,7 +4,6 @@ G(k, r) = ∫ 1[|x| < r] e^(−ik·x) dx oscillates no faster than k in r, and t
 tabulated on even grids in both, and interpolated from there.
 """
 
-
 import numpy as np
 from scipy import fft, sparse, special
 
@@ -38,12 +37,12 @@ class BallTransform:
             self._volumes = 2 ** (k.ndim - 1) * np.pi * self._radii**k.ndim
             parts = np.array_split(distinct, 1 + distinct.size // 2**12)  # that fit in the cache
             self._to_modes = sparse.vstack(
-                [interpolation(self._waves, part, STENCIL, even=True) for part in parts], "csr"
+                [interpolation(self._waves, part, STENCIL) for part in parts], "csr"
             )
 
     def combine(self, r: Array, weights: Array, comm: Comm = SELF) -> Array:
         """Return Σₙ weights[n, j] G(k, r[n]), as a table [j, wave] for `at_modes`. Collective."""
-        weights = interpolation(self._radii, r, STENCIL, even=True).T @ weights
+        weights = interpolation(self._radii, r, STENCIL).T @ weights
         if len(self.shape) == 1:
             wrapped = np.zeros((weights.shape[1], self._samples))
             for start in range(0, len(weights), self._samples):
@@ -67,7 +66,7 @@ class BallTransform:
         else:
             merged = total(np.bincount(self._copies, weights.ravel()) @ self._to_modes, comm)
             table = self._volumes * self._unit_balls(merged, comm)
-        return interpolation(self._radii, r, STENCIL, even=True) @ total(table, comm)
+        return interpolation(self._radii, r, STENCIL) @ total(table, comm)
 
     def _wrap(self) -> np.ndarray:
         return (np.arange(self._radii.size) - STENCIL // 2) % self._samples

@@ -34,7 +34,7 @@ class Refinement:
             h = x[1] - x[0]
             fine = x if wraps else np.linspace(low, high, finer * round((high - low) / h) + 1)
             self._there.append(None if wraps else _tapered(x, fine, order))
-            self._back.append(None if wraps else interpolation(fine, x, order, even=True))
+            self._back.append(None if wraps else interpolation(fine, x, order))
             spacing.append(float(fine[1] - fine[0]))
             rules.append(np.full(x.size, h) if wraps else sample_weights(fine))
         self._weights = reduce(np.multiply.outer, rules)
@@ -71,6 +71,6 @@ def _tapered(x: Array, fine: Array, order: int) -> sparse.csr_array:
     right = np.searchsorted(x, fine)
     widths = (2 * np.minimum(right, x.size - right)).clip(order, 2 * order)
     return sum(
-        sparse.diags_array(1.0 * (widths == n)) @ interpolation(x, fine, n, even=True)
+        sparse.diags_array(1.0 * (widths == n)) @ interpolation(x, fine, n)
         for n in np.unique(widths)
     )

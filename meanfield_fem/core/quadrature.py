@@ -70,15 +70,13 @@ def _all_but_one(factors: Array) -> Array:
     return products
 
 
-def interpolation(grid: Array, x: Array, points: int, even: bool = False) -> sparse.csr_array:
-    """Return the matrix [x, grid] of interpolation through the nearest `points` of the grid.
-
-    Saying that the grid is `even` saves time.
-    """
+def interpolation(grid: Array, x: Array, points: int) -> sparse.csr_array:
+    """Return the matrix [x, grid] of interpolation through the nearest `points` of the grid."""
     points = min(points, grid.size)
     first = np.clip(np.searchsorted(grid, x) - points // 2, 0, grid.size - points)
     columns = first[:, None] + np.arange(points)
     unit = (grid[-1] - grid[0]) / (grid.size - 1)
+    even = np.ptp(np.diff(grid)) < 1e-14 * (grid[-1] - grid[0])  # one stencil then serves all x
     stencils = np.arange(points, dtype=float)[None] if even else (grid / unit)[columns.T].T
     weights = lagrange(stencils, (x - grid[first]) / unit if even else x / unit)
     rows = points * np.arange(x.size + 1)
@@ -92,9 +90,8 @@ def sample_weights(grid: Array, margin: float = 0.0) -> Array:
     extends `margin` beyond both ends; extrapolating there, the rule keeps to fourth order.
     """
     nodes, weights = gauss(np.r_[grid[0] - margin, grid, grid[-1] + margin], 3)
-    even = np.ptp(np.diff(grid)) < 1e-14 * np.abs(grid).max()
     for points in (4, 2) if margin else (6, 4, 2):
-        rule = weights @ interpolation(grid, nodes, points, even)
+        rule = weights @ interpolation(grid, nodes, points)
         if rule.min() > 0:
             break
     return rule

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from scipy import linalg
@@ -91,15 +92,26 @@ class GaussianProcess:
             raise InputError("priors is empty. List at least one Prior, or leave it out.")
 
     def candidates(self, unknown: Unknown, A: Array) -> list[Candidate]:
-        r, projection = unknown.basis.projection
-        if jumps.positions(unknown.basis).size:
-            return [
-                candidate
-                for p in self.priors or piecewise(unknown)
-                for candidate in jumps.broken(unknown.basis, str(p), p.factor(r), p.log_odds)
-            ]
-        priors = self.priors or family(unknown)
-        return [Candidate(str(p), projection @ p.factor(r), p.log_odds) for p in priors]
+        made, key = _made.setdefault(unknown, {}), tuple(self.priors or ())
+        if key not in made:
+            made[key] = _candidates(unknown, key)
+        return list(made[key])
+
+
+# A fit solves for the same unknown many times, and the priors' factors cost as much as a solve.
+_made: WeakKeyDictionary[Unknown, dict[tuple[Prior, ...], list[Candidate]]] = WeakKeyDictionary()
+
+
+def _candidates(unknown: Unknown, priors: Sequence[Prior]) -> list[Candidate]:
+    r, projection = unknown.basis.projection
+    if jumps.positions(unknown.basis).size:
+        return [
+            candidate
+            for p in priors or piecewise(unknown)
+            for candidate in jumps.broken(unknown.basis, str(p), p.factor(r), p.log_odds)
+        ]
+    priors = priors or family(unknown)
+    return [Candidate(str(p), projection @ p.factor(r), p.log_odds) for p in priors]
 
 
 def family(unknown: Unknown) -> list[Prior]:

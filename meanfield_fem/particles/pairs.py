@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import numba
@@ -37,6 +37,7 @@ class Pieces(NamedTuple):
     lowest: int
 
     @classmethod
+    @lru_cache(4)  # every cloud of a series asks for the same ones
     def of(cls, splines: BSplines) -> "Pieces":
         p, knots, left = splines.degree, splines.knots, splines.breaks[:-1]
         widths, span = np.diff(splines.breaks), np.searchsorted(knots, left, "right") - 1

@@ -98,7 +98,7 @@ class Control:
         else:
             allowed = self.rtol * (_peak(y) + change)
             allowed[:, 0] = self.rtol * (self.length + 1e-3 * _peak(y)[:, 0])
-        return np.nan_to_num((_peak(error) / (allowed + 1e-300)).max(axis=1), nan=np.inf)
+        return np.fmin((_peak(error) / (allowed + 1e-300)).max(axis=1), np.inf)  # NaN becomes ∞
 
     def opening(self, rate: Array) -> Array:
         """Return a cautious first step, since a long one may pass its test by chance."""

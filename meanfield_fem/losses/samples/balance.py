@@ -20,7 +20,7 @@ from ...core.errors import InputError
 from ...core.exploration import Exploration
 from ...core.samples import Samples
 from ...core.types import Array, Kernel, Progress
-from .moments import Moments, Probes, dealing_error, dealt, moments, scatter
+from .moments import Moments, Probes, averaging, dealing_error, dealt, scatter
 
 # Of ρ, at the tests' knots. Further out, a test would rest on too few points to know its noise.
 LEVELS = (0.02, 0.07, 0.16, 0.28, 0.42, 0.56, 0.7, 0.82, 0.92, 1)
@@ -89,7 +89,7 @@ class Balance:
         self._population = np.inf if samples.independent else float(samples.sizes.max())
         # Clouds of different sizes cannot all be the whole system.
         self.drawn = bool(samples.independent or np.ptp(samples.sizes))
-        found = clouds.each("assembling", lambda g: moments(g, splines, probes, self._population))
+        found = clouds.each("assembling", averaging(splines, probes, self._population))
         stacked = Moments(*map(np.array, zip(*found, strict=True)))
         self._moments = m = stacked._replace(work=stacked.work @ change)
 

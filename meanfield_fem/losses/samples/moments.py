@@ -1,6 +1,8 @@
 """Averages over the pairs and triples of one cloud, and how they vary from draw to draw."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -25,7 +27,7 @@ def dealt(x: Array, independent: bool, seed: int) -> Array:
     """
     count = -(-len(x) // int(np.clip(PAIRS // len(x), SMALLEST, LARGEST[independent])))
     order = np.lexsort(x.T)[np.random.default_rng(seed).permutation(len(x))]
-    padded = np.pad(x[order], [(0, -len(x) % count), (0, 0)], constant_values=np.nan)
+    padded = np.vstack([x[order], np.full((-len(x) % count, x.shape[1]), np.nan)])
     return padded.reshape(-1, count, x.shape[1]).swapaxes(0, 1).copy()
 
 
@@ -55,6 +57,18 @@ class Probes:
         laplacians = slopes + (dim - 1) * values / r[:, None]
         return cls(splines, matrix, edges, values, potentials, laplacians)
 
+    def bins(self, r: Array) -> np.ndarray:
+        """Return the bin of each distance. A fine, even table finds it far faster than a search."""
+        steps = self._table.size - 1
+        return self._table[np.minimum(r * (steps / self.edges[-1]), steps).astype(int)]
+
+    @cached_property
+    def _table(self) -> np.ndarray:
+        steps = 2**16
+        return (
+            np.searchsorted(self.edges, (np.arange(steps + 1) + 0.5) / steps * self.edges[-1]) - 1
+        )
+
 
 class Moments(NamedTuple):
     """With F and G the mean forces of the trial splines and of the tests, and Z a pair's offset."""
@@ -71,8 +85,17 @@ class Moments(NamedTuple):
     """The share of the pairs in each of the probes' bins."""
 
 
-def moments(groups: Array, trial: BSplines, probes: Probes, population: float) -> Moments:
-    """Return unbiased estimates for a `population` that is finite, with its 1/N, or infinite."""
+def averaging(trial: BSplines, probes: Probes, population: float) -> Callable[[Array], Moments]:
+    """Return the map from a cloud's groups to its moments.
+
+    They are unbiased for a `population` that is finite, with its 1/N, or infinite.
+    """
+    return partial(_moments, trial, trial(_centres(probes.edges)), probes, population)
+
+
+def _moments(
+    trial: BSplines, in_bins: Array, probes: Probes, population: float, groups: Array
+) -> Moments:
     _, width, dim = groups.shape
     sizes = np.isfinite(groups[:, :, 0]).sum(axis=1).astype(float)
     pairs, triples = sizes @ (sizes - 1), sizes @ ((sizes - 1) * (sizes - 2))
@@ -96,7 +119,7 @@ def moments(groups: Array, trial: BSplines, probes: Probes, population: float) -
     return Moments(
         others * counts @ probes.potentials / 2,
         others * counts @ probes.laplacians,
-        mean(work, weighted @ trial(_centres(probes.edges))),
+        mean(work, weighted @ in_bins),
         mean(power, weighted @ probes.values),
         counts,
     )
@@ -143,12 +166,7 @@ def _probed(groups: Array, probes: Probes) -> list[tuple[Array, Array, np.ndarra
     for group in groups[: -(-PROBED // groups.shape[1])]:
         x = group[np.isfinite(group[:, 0])]
         r = cdist(x, x)
-        # A fine, even table finds the bin far faster than a search.
-        steps = 2**16
-        table = np.searchsorted(
-            probes.edges, (np.arange(steps + 1) + 0.5) / steps * probes.edges[-1]
-        )
-        where = (table - 1)[np.minimum(r * (steps / probes.edges[-1]), steps).astype(int)]
+        where = probes.bins(r)
         np.fill_diagonal(where, len(probes.values))
         found.append((x - x.mean(axis=0), r, where))
     return found

@@ -194,9 +194,10 @@ def _defaults(galerkin: Galerkin, rtol: float, linear_solver: bool) -> dict[str,
     elif linear_solver:  # while steps are short, M dominates and a few iterations do
         defaults |= {"ksp_type": "gmres", "pc_type": "ilu" if serial else "asm"}
         factor = "pc_factor_" if serial else "sub_pc_factor_"
-        # A banded order saves a third of them. In 2D, fill is cheap and saves half the rest.
-        defaults[f"{factor}mat_ordering_type"] = "rcm"
-        defaults[f"{factor}levels"] = 2 if galerkin.domain.dim == 2 else 0
+        # A banded order saves a third of them. In 2D, fill and overlap are cheap, and save more.
+        plane = galerkin.domain.dim == 2
+        defaults |= {f"{factor}mat_ordering_type": "rcm", f"{factor}levels": 2 if plane else 0}
+        defaults |= {"pc_asm_overlap": 3} if plane and not serial else {}
     return defaults
 
 

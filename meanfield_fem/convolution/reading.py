@@ -28,7 +28,7 @@ def read(density: GridDensity, start: int, stop: int, *box: slice) -> Array:
     for k in times[::step] if values.size else ():
         when = slice(k, min(k + step, stop))
         values[k - start : when.stop - start] = part = checks.real_array("u", _part(u, when, box))
-        if not np.isfinite(part).all():
+        if np.isinf(part).any() if density.masked else not np.isfinite(part).all():
             density.snapshots(when.start, when.stop)  # which says where
     return values
 

@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import fields, is_dataclass
+from dataclasses import dataclass, fields, is_dataclass
 from numbers import Number
 from typing import Any
 
@@ -21,8 +21,18 @@ def digest(values: Array, places: Array) -> Array:
     return np.array([np.abs(values).sum(), *waves])
 
 
+@dataclass(frozen=True, eq=False)
+class Digested:
+    """Stands for an array that no rank holds whole, by its `digest` at its flat indices."""
+
+    shape: tuple[int, ...]
+    sums: Array
+
+
 def fingerprint(value: Any) -> list[str | Array]:
     """Return text, which must be equal, and digests, which must be close."""
+    if isinstance(value, Digested):
+        return [str(value.shape), value.sums]
     if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
         plain = np.nan_to_num(value.ravel().astype(float), nan=-1, posinf=-2, neginf=-3)
         return [str(value.shape), digest(plain, np.arange(float(plain.size)))]

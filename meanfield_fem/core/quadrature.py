@@ -95,3 +95,8 @@ def sample_weights(grid: Array, margin: float = 0.0) -> Array:
         if rule.min() > 0:
             break
     return rule
+
+
+def spread(count: int, most: int) -> np.ndarray:
+    """Return at most `most` indices below `count`, evenly spaced from the first to the last."""
+    return np.linspace(0, count - 1, min(count, most)).round().astype(int)

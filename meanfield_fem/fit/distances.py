@@ -5,11 +5,12 @@ from dataclasses import replace
 import numpy as np
 from scipy.spatial.distance import pdist
 
+from ..core.quadrature import spread
 from ..core.samples import Samples
 from ..core.types import Array, Kernel
 from ..parallel import Comm
 from ..particles.simulation import simulate
-from ..report.comparisons import Snapshots, spread
+from ..report.comparisons import Snapshots
 
 MOST_POINTS, MOST_TIMES, BINS, STEPS = 500, 21, 40, 100
 

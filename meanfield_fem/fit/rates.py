@@ -4,13 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ..core.quadrature import spread
 from ..core.trajectories import Trajectories
 from ..core.types import Array
 from ..inverse import Curve
 from ..losses.motion.mechanics import Mechanics
 from ..losses.motion.rates import Rates
 from ..particles.pairs import PairSums
-from ..report.comparisons import Balance, spread
+from ..report.comparisons import Balance
 from .particles import Particles
 
 MOST_ROWS = 100

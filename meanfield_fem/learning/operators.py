@@ -13,6 +13,7 @@ from ..core.equations import NormalEquations
 from ..core.errors import InputError
 from ..core.exploration import Exploration
 from ..core.library import Library
+from ..core.quadrature import spread
 from ..core.types import Array
 from ..fit import Fit
 from ..fit.operators import Mapped
@@ -20,7 +21,7 @@ from ..inverse import Curve, Estimate, sharpen
 from ..losses.knots import graded_splines
 from ..losses.operators.loss import Regression, Residual
 from ..losses.operators.noise import Inputs
-from ..report.comparisons import MOST_EXPERIMENTS, MOST_POINTS, Balance, spread
+from ..report.comparisons import MOST_EXPERIMENTS, MOST_POINTS, Balance
 from .operator_priors import OperatorPriors, breaks, drop, widened, with_horizon
 from .request import Call, Request
 from .verdict import VAGUE, Agreement, judge, percent

@@ -6,20 +6,23 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..core.errors import SolverError
+from ..core.errors import InputError, SolverError
 from ..core.terms import Logistic
+from ..core.types import Array
 from ..fit import Fit
 from ..fit.continuum import Continuum
 from ..inverse import Estimate
 from ..inverse.gauss_newton import Descent
 from ..losses.simulating.experiment import Experiment
 from ..losses.simulating.law import Law
+from ..losses.simulating.margins import Margins
 from ..losses.simulating.misfit import Likelihood, Loss, Residuals
-from ..losses.simulating.observations import LARGEST, Margins, Observations, samples
+from ..losses.simulating.observations import Observations
 from ..losses.simulating.open_space import OpenExperiment
 from ..losses.simulating.problem import Point
+from ..losses.simulating.shares import points_of, require_room
 from ..losses.snapshots import Series
-from ..report.comparisons import MOST_EXPERIMENTS, Snapshots
+from ..report.comparisons import MOST_EXPERIMENTS, Snapshots, shown
 from . import direct
 from .request import Request
 from .stages import Stages, splines
@@ -51,17 +54,17 @@ def best_fit(request: Request) -> Fit:
     equations, estimate = first.solve()
     plain = first.fit(estimate)
     meshed = [data for data in request.experiments if hasattr(data, "mesh")]
-    nodes = max((samples(data) // data.times.size for data in meshed), default=0)
-    if max(map(samples, request.experiments)) > LARGEST or nodes > MOST_NODES:
+    if max(map(points_of, meshed), default=0) > MOST_NODES:
         return plain
+    try:
+        require_room(request.experiments, request.comm)
+    except InputError as error:
+        return plain if plain.trusted else replace(plain, verdict=f"{plain.verdict} {error}")
     problem = Simulating(request)
     again = problem.attempt(problem.law(estimate))
     plain = replace(plain, comparisons=problem.comparisons(again)) if again else plain
     before = problem.misfit(again) if again else np.inf
-    noise = max(
-        e.observations.noise.level(e.observations.values) / e.observations.rms
-        for e in problem.experiments
-    )
+    noise = max(e.observations.noise_level() / e.observations.rms for e in problem.experiments)
     # With snapshots this clean and this close, the direct integrals are the more exact of the two.
     if plain.trusted and equations.precision < SETTLED and before < max(TOLERATED, 30 * noise):
         return plain
@@ -78,6 +81,7 @@ class Simulating:
         self, request: Request, loss: Loss = Likelihood, margins: Margins | None = None
     ) -> None:
         self.request, self._loss, self._margins = request, loss, margins
+        require_room(request.experiments, request.comm)
         observed = [Observations(data, request.comm, margins) for data in request.experiments]
         self._visible = [Series(seen.visible(), request.comm) for seen in observed]
         self.rho = direct.exploration(self._visible)
@@ -134,8 +138,10 @@ class Simulating:
         Half a cell matters to mass at a wall, and noise or growth hides it from the total mass.
         """
         doubts = {margins for e in self.experiments for margins in e.observations.other_margins()}
-        seen = [experiment.observations for experiment in self.experiments]
-        data = [(o.values, o.counts, o.points, o.times, o.periodic, o.quantum) for o in seen]
+
+        def data() -> list[object]:
+            return [experiment.observations.identity() for experiment in self.experiments]
+
         with trail_of(self.request, data, self._loss.__qualname__, self.rho) as trail:
             ends = [(self, self.descend(point, trail))]
             for margins in sorted(doubts):
@@ -184,15 +190,22 @@ class Simulating:
 
     def comparisons(self, point: Point) -> tuple[Snapshots, ...]:
         """Return what a report shows of the simulations."""
-        observed = [e.observations for e in self.experiments[:MOST_EXPERIMENTS]]
-        return tuple(
-            Snapshots.of(o.points, o.times, np.where(o.counts, o.values, np.nan), s.values)
-            for o, s in zip(observed, point.simulations, strict=False)
-        )
+        pairs = zip(self.experiments[:MOST_EXPERIMENTS], point.simulations, strict=False)
+        return tuple(_comparison(e.observations, simulation.values) for e, simulation in pairs)
 
     def _residuals(self, point: Point) -> list[Residuals]:
         pairs = zip(self.experiments, point.simulations, strict=True)
         return [Residuals.of(e.observations, simulation.values) for e, simulation in pairs]
+
+
+def _comparison(seen: Observations, simulated: Array) -> Snapshots:
+    """Return a few snapshots at a bounded number of points, and the misfit of all. Collective."""
+    layout, known, frames = seen.layout, seen.counts > 0, shown(seen.times.size, seen.dim)
+    observed, few = np.where(known[frames], seen.values[frames], np.nan), seen.share.excerpt()
+    points, *sides = (layout.gather(a, few) for a in (seen.points.T, observed, simulated[frames]))
+    squares = layout.sum(known * (seen.values - simulated) ** 2, 1) / layout.sum(known, 1)
+    some = Snapshots.of(points.T, seen.times[frames], *sides)
+    return replace(some, times=seen.times, misfit=np.sqrt(squares) / seen.rms)
 
 
 def _agreement(residuals: Residuals, converged: bool) -> Agreement:

@@ -19,6 +19,8 @@ from ..journal import Inputs, Journal, keeping
 from ..losses.simulating.problem import Linearized, Point, Simulated
 from .request import Request
 
+PRIOR = 2  # marks the prior on the initial state, whose coordinates z are
+
 
 class Trail:
     """The points of each descent, by its name. Calls are collective."""
@@ -63,20 +65,25 @@ class Trail:
         )
         law = replace(before.law, curves=curves, scalars=record["scalars"])
         # Off the line, a record without this mark has the z of another prior. Its law holds.
-        valid = record.get("sharpened") or experiments[0].observations.dim == 1
-        heights = record["z"] if valid else [simulation.z for simulation in before.simulations]
+        valid = record.get("prior") == PRIOR or experiments[0].observations.dim == 1
+        heights = [
+            z if valid and len(z) == len(simulation.z) else simulation.z
+            for z, simulation in zip(record["z"], before.simulations, strict=True)
+        ]
         each = zip(experiments, heights, before.simulations, strict=True)
         return Point(law, [experiment.simulate(law, z, like) for experiment, z, like in each])
 
 
 @contextmanager
-def trail_of(request: Request, data: Any, method: str, rho: Exploration) -> Iterator[Trail]:
-    """Yield the trail in the request's checkpoint. Collective."""
+def trail_of(
+    request: Request, data: Callable[[], Any], method: str, rho: Exploration
+) -> Iterator[Trail]:
+    """Yield the trail in the request's checkpoint, where `data()` tells the data. Collective."""
 
     def inputs() -> Inputs:
         options = "basis", "regularizer", "kernel", "growth", "potential"
         return {
-            "data": data,
+            "data": data(),
             "nu": request.viscosities,
             "method": method,
             **{name: getattr(request, name) for name in options},
@@ -93,4 +100,4 @@ def _record(point: Point) -> dict[str, Any]:
         breaks = splines.knots[splines.degree : splines.knots.size - splines.degree]
         curves.append([share, breaks, splines.degree, np.asarray(change @ curve.coefficients)])
     z = [simulation.z for simulation in point.simulations]
-    return {"curves": curves, "scalars": point.law.scalars, "z": z, "sharpened": True}
+    return {"curves": curves, "scalars": point.law.scalars, "z": z, "prior": PRIOR}

@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from ..core.quadrature import spread
 from ..core.types import Array
 
 MOST_POINTS = 20_000
@@ -32,7 +33,7 @@ class Snapshots:
         squares = np.nanmean((observed - modelled) ** 2, axis=1)
         misfit = np.sqrt(squares / np.nanmean(observed**2))
         caption = "The density, and the simulation of the learned model that the fit made."
-        frames = spread(times.size, 4 if points.shape[1] == 1 else 3)
+        frames = shown(times.size, points.shape[1])
         observed, modelled, kept = observed[frames], modelled[frames], np.arange(len(points))
         if points.shape[1] == 3:
             level = points[modelled.sum(axis=0).argmax(), 2]
@@ -79,9 +80,9 @@ def from_record(record: dict[str, Any]) -> Comparison:
     return Balance(**record) if "quantity" in record else Snapshots(**record)
 
 
-def spread(count: int, most: int) -> np.ndarray:
-    """Return at most `most` indices below `count`, evenly spaced from the first to the last."""
-    return np.linspace(0, count - 1, min(count, most)).round().astype(int)
+def shown(count: int, dim: int) -> np.ndarray:
+    """Return which of so many snapshots a figure shows."""
+    return spread(count, 4 if dim == 1 else 3)
 
 
 def on_grid(points: Array) -> bool:

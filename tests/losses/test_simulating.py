@@ -36,9 +36,8 @@ def test_every_tangent_converges_to_its_finite_difference(dim, periodic):
     law = Law(((1.0, curve),), scalars, {"well": lambda x: -np.cos(np.pi * x[0] / 3)})
     rough = experiment.simulate(law)
     dc, dz = np.r_[0, random.normal(size=4), 0], random.normal(size=rough.z.size)
-    dz /= np.abs(
-        experiment.initial.derivatives(experiment.observations.points, rough.z).T @ dz
-    ).max()
+    points, layout = experiment.observations.points, experiment.observations.layout
+    dz /= layout.max(np.abs(experiment.initial.derivatives(points, rough.z).T @ dz))
 
     def moved(name, step):
         curves = {
@@ -54,9 +53,13 @@ def test_every_tangent_converges_to_its_finite_difference(dim, periodic):
 
     def errors(refinement):
         simulation = experiment.simulate(law, like=rough, refinement=refinement)
-        J = np.array([t.whole() for t in experiment.tangents(law, simulation, basis, True)])
+        J = np.zeros((*simulation.values.shape, 11 + dz.size))
+        for k, pieces in enumerate(experiment.tangents(law, simulation, basis, True)):
+            pieces.into(J[k].T)
         along = np.dstack([J[..., :6] @ dc, J[..., 6:11], 0.1 * J[..., 11:] @ dz])
-        return np.sqrt(((along - differences) ** 2).sum((0, 1)) / (differences**2).sum((0, 1)))
+        return np.sqrt(
+            layout.sum((along - differences) ** 2, (0, 1)) / layout.sum(differences**2, (0, 1))
+        )
 
     coarse, usual, fine = errors(0.3), errors(1), errors(3)
     assert usual[:-1].max() < 3e-3

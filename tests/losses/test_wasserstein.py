@@ -9,6 +9,7 @@ import meanfield_fem as mf
 from meanfield_fem.core.errors import InputError
 from meanfield_fem.fem.density import MeshDensity
 from meanfield_fem.losses.simulating.observations import Observations
+from meanfield_fem.losses.simulating.pieces import Pieces
 from meanfield_fem.losses.simulating.transport import Quantiles, Sinkhorn
 from meanfield_fem.losses.simulating.wasserstein import Wasserstein
 
@@ -53,11 +54,13 @@ def test_the_model_has_the_slope_and_about_the_curvature_of_the_distance(dim, ki
     seen = observe(dim, kind)
     u = 1.02 * heaps(seen.points, 0.05)
     misfit, change = Wasserstein(seen, u), heaps(seen.points) - u
-    models = [misfit.linearize(k, change[k, :, None]) for k in range(TIMES.size)]
-    J, r = (np.concatenate(part).ravel() for part in zip(*models, strict=True))
+    tangents = (Pieces(iter([(np.arange(row.size), row[:, None])]), 1) for row in change)
+    (JJ, rJ), _ = MPI.COMM_WORLD.allreduce(
+        sum(misfit.squares(*each) for each in enumerate(tangents))
+    )
     slope = (misfit(u + 1e-3 * change) - misfit(u - 1e-3 * change)) / 2e-3
-    assert slope == pytest.approx(-2 * r @ J, rel=2e-3)
-    assert misfit(u + change) - misfit(u) == pytest.approx(J @ J - 2 * r @ J, rel=0.1)
+    assert slope == pytest.approx(-2 * rJ, rel=2e-3)
+    assert misfit(u + change) - misfit(u) == pytest.approx(JJ - 2 * rJ, rel=0.1)
     assert len(set(MPI.COMM_WORLD.allgather(misfit(u)))) == 1
 
 

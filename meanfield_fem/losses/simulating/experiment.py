@@ -6,9 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
-from ... import parallel
 from ...convolution.lattice import Convolution
 from ...convolution.scattered import faded
 from ...core.bases import Basis
@@ -17,11 +15,12 @@ from ...fem.density import MeshDensity
 from ...fem.galerkin import Galerkin
 from ...fem.solver import ForwardSolver
 from ...fem.tangents import Sources, step_times, tangents
-from .discretisation import Discretisation, observer
+from .discretisation import Discretisation
 from .initial import InitialState
 from .law import Law
 from .misfit import Likelihood, Loss
 from .observations import Observations
+from .observers import OnGrid, OnMesh
 from .pieces import Pieces, portions
 from .problem import Misfit
 
@@ -39,7 +38,7 @@ class Simulation:
     density: MeshDensity
     """At the observed times."""
     values: Array
-    """[time, point], on every rank."""
+    """[time, point], at this rank's points."""
 
 
 class Experiment:
@@ -50,9 +49,9 @@ class Experiment:
     ) -> None:
         self.observations, self.nu, self._loss = observations, nu, loss
         self.discretisation = Discretisation.of(observations)
-        self.comm, self.resolution = self.discretisation.mesh.comm, self.discretisation.resolution
-        self._observers: dict[tuple[int, bool], sparse.csr_array] = {}
-        noise = observations.noise.level(observations.values) / np.abs(observations.values).max()
+        self.comm, self.resolution = observations.comm, self.discretisation.resolution
+        self._observers: dict[int, OnGrid | OnMesh] = {}
+        noise = observations.noise_level() / observations.layout.max(np.abs(observations.values))
         self.rtol = float(np.clip(noise / 100, 1e-7, 1e-4))
 
     @cached_property
@@ -97,7 +96,9 @@ class Experiment:
         at_nodes = solver.galerkin.element.tabulate(0, galerkin.element.points)[0, :, :, 0]
         cells = whole.u[np.searchsorted(both, steps)].take(whole.dofmap, axis=1) @ at_nodes.T
         states = galerkin.unknowns.average(cells).T
-        values = parallel.total(self._observer(solver.galerkin, True) @ seen.T, self.comm).T
+        observer, values = self._observer(solver.galerkin), np.zeros_like(self.observations.values)
+        for when in portions(times.size, whole.space.dofmap.index_map.size_global):
+            observer(seen[when]).into(values[when])
         return Simulation(galerkin, z, steps, states, density, values)
 
     def misfit(self, simulation: Simulation) -> Misfit:
@@ -117,23 +118,19 @@ class Experiment:
             start = np.hstack([start, galerkin.test_values(changes)])
         history = simulation.steps, simulation.states
         sources, wanted = _sources(galerkin, law, basis), self.observations.times
-        # A bin's mean could draw on two ranks, so off the line its centre stands for it.
-        matrix, count = self._observer(galerkin, self.observations.dim == 1), start.shape[1]
-        parts = [(p, matrix[p]) for p in portions(np.flatnonzero(np.diff(matrix.indptr)), count)]
+        observer = self._observer(galerkin)
         for block in tangents(galerkin, nu, law.growth, *history, start, sources, wanted):
-            dofs = galerkin.unknowns.dofs(block).T.copy()
-            rows = ((points, part @ dofs) for points, part in parts)
-            yield Pieces(rows, (matrix.shape[0], count), self.comm)
+            yield observer(galerkin.unknowns.dofs(block))
 
-    def _observer(self, galerkin: Galerkin, means: bool) -> sparse.csr_array:
-        if (key := (galerkin.element.degree, means)) not in self._observers:
-            self._observers[key] = observer(self.observations, galerkin.space, means)
-        return self._observers[key]
+    def _observer(self, galerkin: Galerkin) -> OnGrid | OnMesh:
+        if (degree := galerkin.element.degree) not in self._observers:
+            self._observers[degree] = self.discretisation.observer(galerkin.space)
+        return self._observers[degree]
 
     def _state(self, z: Array) -> Any:
         """Return the initial state for the forward solver."""
         if (initial := self.initial) is None:
-            return self.observations.first()
+            return self.observations.first
         return lambda x: initial.density(x[: self.observations.dim].T, z)
 
 

@@ -4,6 +4,7 @@ The envelope is the first snapshot, blurred and with its empty parts cleared. So
 noise far from the mass does not become mass, and f is smooth enough for a small basis.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,15 +12,23 @@ import numpy as np
 from scipy import linalg, ndimage
 from scipy.spatial.distance import cdist
 
+from ... import parallel
 from ...core.types import Array
+from .layout import Layout
 from .misfit import variances
-from .observations import BLUR, Observations
+from .observations import Observations
+from .outline import BLUR
+from .pieces import portions
 
 MOST = (120, 320, 400)  # basis functions, by dimension
 # Steps of Richardson and Lucy on the envelope. Off the line the basis cannot undo all the blur,
 # and φ would take on ripples to make up for it.
 SHARPENINGS = (0, 3, 3)
 AMPLITUDES = np.geomspace(1e-3, 3, 22)
+CANDIDATES = (
+    2**16,
+    4000,
+)  # the points that every rank sees, and those that may be centres
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +46,7 @@ class InitialState:
 
     def density(self, points: Array, z: Array) -> Array:
         """Return u₀ at points[n, dim]."""
-        where = self.observations.on_lattice(points)
+        where = self.observations.outline.coordinates(points)
         logs = ndimage.map_coordinates(self._spline, where, mode="nearest", prefilter=False)
         for start in range(0, len(points), 2**12):
             part = slice(start, start + 2**12)
@@ -57,33 +66,46 @@ class InitialState:
 
     @classmethod
     def of(cls, observations: Observations) -> "InitialState":
-        """Choose the prior's length and amplitude by the evidence of the first snapshot."""
-        peak = np.abs(observations.blurred[0][0]).max()
-        visible = observations.significant[:1]
-        visible = visible if visible.any() else np.abs(observations.blurred[0][:1])
+        """Choose the prior's length and amplitude by the evidence of the first snapshot.
+
+        Collective.
+        """
+        layout, blur = observations.layout, observations.outline.blur
+        visible, peak = observations.sight.first[None], observations.sight.first_peak
         # What noise the envelope keeps, f cannot take out, so it is blurred by its own width.
-        soft = observations.blur(visible, BLUR)[0]
+        soft = blur(visible, BLUR)[0]
         slopes = np.sum(np.square(np.gradient(soft))) / observations.dim
         size = np.sqrt(np.sum(soft**2) / (2 * slopes + 1e-300))
         width = float(np.clip(size, BLUR, max(BLUR, min(soft.shape) / 8)))
-        soft = sharp = observations.blur(visible, width) + 1e-9 * peak + 1e-300
+        soft = sharp = blur(visible, width) + 1e-9 * peak + 1e-300
         for _ in range(SHARPENINGS[observations.dim - 1]):
-            again = observations.blur(observations.blur(sharp, width), BLUR)
-            sharp = sharp * observations.blur(soft / again, width)
+            again = blur(blur(sharp, width), BLUR)
+            sharp = sharp * blur(soft / again, width)
         envelope = np.log(sharp[0])
         none = np.zeros((0, observations.dim)), np.zeros((0, 0)), np.zeros(0)
         best = cls(observations, envelope, 1.0, *none)
         base = np.log(best.density(observations.points, best.start))
         weights = np.sqrt(observations.counts[0] / variances(observations, observations.smooth[0]))
         seen = np.exp(base) * weights > 0.01
-        points, base, weights = observations.points[seen], base[seen], weights[seen]
-        samples = weights * observations.values[0, seen]
-        record, length = -np.inf, 2.0 * float(np.ptp(points, axis=0).max() if seen.any() else 0)
+        few, count = layout.thinned(CANDIDATES[0], seen), layout.sum(seen)
+        pool = layout.gather(np.vstack([layout.points.T, np.exp(base) * weights]), few).T
+        pool = pool[np.random.default_rng(0).permutation(len(pool))[: CANDIDATES[1]]]
+        points, base = layout.points[seen], base[seen] + np.log(weights[seen])
+        samples = weights[seen] * observations.values[0, seen]
+        record, length = (
+            -np.inf,
+            2.0 * float(np.ptp(layout.corners(seen), axis=0).max() if count else 0),
+        )
         misses = 0
         while length > 1.2 * observations.spacing.min() and misses < 3:
-            centres, mixing = _basis(observations, points, np.exp(base) * weights, length)
-            features = _correlation(observations, points, centres, length) @ mixing
-            evidence, amplitude, z = _fit(features, base + np.log(weights), samples)
+            squares = pool[:, -1] ** 2 * count / len(pool)
+            centres, mixing = _basis(observations, pool[:, :-1], squares, length)
+            features = [
+                (some, _correlation(observations, points[some], centres, length) @ mixing)
+                for some in portions(len(points), len(centres))
+            ]
+            evidence, amplitude, z = _fit(layout, features, len(centres), base, samples)
+            del features  # before the next ones are made
             # The evidence has plateaus at lengths too long to shape anything. They are cheap.
             misses += evidence <= record and 6 * len(centres) > MOST[observations.dim - 1]
             if evidence > record:
@@ -112,15 +134,13 @@ def _correlation(observations: Observations, a: Array, b: Array, length: float) 
 
 
 def _basis(
-    observations: Observations, points: Array, gains: Array, length: float
+    observations: Observations, points: Array, squares: Array, length: float
 ) -> tuple[Array, Array]:
     """Return centres and mixing, by Cholesky steps at the points where f is best seen.
 
-    It stops once what is left of f would be lost in the noise.
+    `squares` weigh the points. It stops once what is left of f would be lost in the noise.
     """
-    stride = np.random.default_rng(0).permutation(len(points))[:4000]
-    squares = gains[stride] ** 2 * len(points) / stride.size
-    points, most = points[stride], min(MOST[observations.dim - 1], stride.size)
+    most = min(MOST[observations.dim - 1], len(points))
     factor, left, chosen = np.zeros((most, len(points))), np.ones(len(points)), []
     for k in range(most):
         pivot = int(np.argmax(left * squares))
@@ -134,19 +154,31 @@ def _basis(
     return points[chosen], linalg.solve_triangular(triangle, np.eye(len(chosen)))
 
 
-def _fit(features: Array, base: Array, samples: Array) -> tuple[float, float, Array]:
-    """Fit samples ≈ exp(base + features z) + unit noise. Return evidence, amplitude and z."""
-    z = np.zeros(features.shape[1])
+def _fit(
+    layout: Layout, features: Sequence[tuple[slice, Array]], size: int, base: Array, samples: Array
+) -> tuple[float, float, Array]:
+    """Fit samples ≈ exp(base + features z) + unit noise. Return evidence, amplitude and z.
+
+    This rank's features [point, size] come in pieces. Collective.
+    """
+    z, f, change = np.zeros(size), np.zeros_like(base), np.empty_like(base)
     for _ in range(8):
-        model = np.exp(base + features @ z)
-        J = model[:, None] * features
-        sizes, directions = linalg.eigh(J.T @ J)
-        data = (samples - model + J @ z) @ J @ directions
+        model, sums = np.exp(base + f), np.zeros((size + 1, size))
+        target = samples - model + model * f
+        for some, rows in features:
+            J = model[some, None] * rows
+            sums[:-1] += J.T @ J
+            sums[-1] += target[some] @ J
+        sums = parallel.total(sums, layout.comm)
+        sizes, directions = linalg.eigh(sums[:-1], driver="evd")
+        data = sums[-1] @ directions
         precisions = sizes.clip(0) + AMPLITUDES[:, None] ** -2
         volumes = np.log(precisions * AMPLITUDES[:, None] ** 2).sum(axis=1)
         k = np.argmax((data**2 / precisions).sum(axis=1) - volumes)
         step = directions @ (data / precisions[k]) - z
-        growth = np.max(features @ step + np.minimum(np.log(model + 1e-300), 0), initial=0)
-        z += step / max(1, growth)
-    misfit = np.sum((samples - np.exp(base + features @ z)) ** 2) + z @ z / AMPLITUDES[k] ** 2
+        for some, rows in features:
+            change[some] = rows @ step
+        growth = max(1, layout.max(change + np.minimum(np.log(model + 1e-300), 0)))
+        z, f = z + step / growth, f + change / growth
+    misfit = layout.sum((samples - np.exp(base + f)) ** 2) + z @ z / AMPLITUDES[k] ** 2
     return float(-(misfit + volumes[k]) / 2), float(AMPLITUDES[k]), z

@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 
+from ... import parallel
 from ...core.types import Array
 from .observations import Observations
 from .pieces import Pieces
@@ -16,13 +17,13 @@ INDEPENDENT = 200  # however smooth a residual is, it counts as at least so many
 
 
 type Loss = Callable[[Observations, Array], Misfit]
-"""Builds a misfit about simulated[time, point]."""
+"""Builds a misfit about simulated[time, point], at this rank's points. Collective."""
 
 
 def variances(observations: Observations, u: Array) -> Array:
     """Return the variance of one measurement, kept from vanishing where u does."""
     noise = observations.noise
-    least = 0.2 * noise.slope if noise.power == 1 else 0.03 * observations.smooth.max()
+    least = 0.2 * noise.slope if noise.power == 1 else 0.03 * observations.peak
     return noise.variance(np.maximum(u, least)) + (FLOOR * observations.rms) ** 2
 
 
@@ -36,26 +37,32 @@ class Likelihood:
     """
 
     def __init__(self, observations: Observations, simulated: Array) -> None:
+        self._layout = layout = observations.layout
         self._observed, self._simulated = observations.values, simulated
-        u = np.maximum(simulated, observations.smooth / 2)
-        weights = observations.counts / variances(observations, u)
+        weights = observations.counts / variances(
+            observations, np.maximum(simulated, observations.smooth / 2)
+        )
         live = (weights > 0) & (simulated != 0)
         residuals = (self._observed - simulated) * live
-        expected = np.sum(live / np.where(live, weights, 1))
-        scale = max(np.sum(residuals**2) / expected, 0.5)
-        in_space, in_time = correlations(observations, residuals * np.sqrt(weights))
+        scale = max(layout.sum(residuals**2) / layout.sum(1 / weights[live]), 0.5)
+        self._roots = np.sqrt(weights, out=weights)
+        residuals *= self._roots
+        in_space, in_time = correlations(observations, residuals)
         together = _run(in_space) ** observations.dim * _run(in_time)
-        self.inflation = scale * min(together, max(live.sum() / INDEPENDENT, 3))
-        self._roots = np.sqrt(weights / self.inflation)
+        self.inflation = scale * min(together, max(layout.sum(live) / INDEPENDENT, 3))
+        self._roots /= np.sqrt(self.inflation)
 
     def __call__(self, simulated: Array) -> float:
-        return float(np.sum((self._roots * (self._observed - simulated)) ** 2))
+        return float(self._layout.sum((self._roots * (self._observed - simulated)) ** 2))
 
     def squares(self, k: int, tangents: Pieces) -> Array:
-        total = np.zeros((tangents.shape[1] + 1,) * 2)
+        total = np.zeros((tangents.width + 1,) * 2)
         for points, rows in tangents.mine:
-            system = np.column_stack([rows, self._observed[k, points] - self._simulated[k, points]])
-            system *= (self._roots[k, points] * (self._simulated[k, points] != 0))[:, None]
+            simulated = self._simulated[k, points]
+            roots = self._roots[k, points] * (simulated != 0)
+            system = np.empty((points.size, len(total)))
+            np.multiply(rows, roots[:, None], out=system[:, :-1])
+            system[:, -1] = roots * (self._observed[k, points] - simulated)
             total += system.T @ system
         return total
 
@@ -82,31 +89,43 @@ class Residuals:
 
     @classmethod
     def of(cls, observations: Observations, simulated: Array) -> Self:
-        values, seen = observations.values, observations.counts > 0
-        live = seen & ((simulated != 0) | (observations.smooth > 0.01 * observations.smooth.max()))
-        residuals, chance = (values - simulated) * live, 4 / np.sqrt(live.sum())
-        square, unit = np.sum(residuals**2) / live.sum(), np.sqrt(np.mean(values[live] ** 2))
+        """Collective."""
+        layout, values, seen = observations.layout, observations.values, observations.counts > 0
+        live = seen & ((simulated != 0) | (observations.smooth > 0.01 * observations.peak))
+        count, unit = layout.sum(live), np.sqrt(layout.mean(values[live] ** 2))
+        chance = 4 / np.sqrt(count)
+        left: Array = values - simulated
+        everywhere = layout.mean(left[seen] ** 2)
+        left *= live
+        square = layout.sum(left**2) / count
         # Where the points are uneven, some are the neighbour of several, and this can pass 1.
-        shared = np.clip(max(correlations(observations, residuals)) - chance, 0, 1)
+        shared = np.clip(max(correlations(observations, left)) - chance, 0, 1)
         scatter = observations.scatter
-        within = (scatter or 0) ** 2 * (1 - 1 / observations.counts[live].mean())
-        level = np.sqrt(np.mean((values - simulated)[seen] ** 2) * (1 - shared) + within)
-        motion = (values - values.sum(axis=0) / seen.sum(axis=0).clip(1)) * live
+        within = (scatter or 0) ** 2 * (1 - 1 / layout.mean(observations.counts[live]))
+        left = (values - layout.mean(values[seen])) * seen
+        structured = max(correlations(observations, left)) > chance
+        left = (values - values.sum(axis=0) / seen.sum(axis=0).clip(1)) * live
+        motion = np.sqrt(layout.mean((left - layout.mean(left)) ** 2))
         return cls(
             float(np.sqrt(square + within) / unit),
             float(np.sqrt(shared * square) / unit),
             scatter and float(scatter / unit),
-            float(level / observations.rms),
-            max(correlations(observations, (values - values[seen].mean()) * seen)) > chance,
-            correlations(observations, motion)[0] > chance and motion.std() > FLOOR * unit,
+            float(np.sqrt(everywhere * (1 - shared) + within) / observations.rms),
+            structured,
+            correlations(observations, left)[0] > chance and motion > FLOOR * unit,
         )
 
 
 def correlations(observations: Observations, residuals: Array) -> tuple[float, float]:
-    """Return how residuals[time, point] correlate with their neighbours in space and in time."""
-    square = np.mean(residuals**2) + 1e-300
-    in_space = np.mean(residuals * residuals[:, observations.neighbours]) / square
-    return float(in_space), float(np.mean(residuals[1:] * residuals[:-1]) / square)
+    """Return how residuals[time, point] correlate with their neighbours in space and in time.
+
+    Collective.
+    """
+    layout, count = observations.layout, len(residuals)
+    pairs = (residuals,) * 2, (residuals, layout.beside(residuals)), (residuals[1:], residuals[:-1])
+    square, in_space, in_time = parallel.total([np.vdot(*pair) for pair in pairs], layout.comm)
+    square += 1e-300
+    return float(in_space / square), float(in_time / square * count / (count - 1))
 
 
 def _run(correlation: float) -> float:

@@ -1,154 +1,182 @@
 """Snapshots as plain samples at points, with what can be said of them before any model."""
 
-from collections.abc import Sequence
-from functools import cached_property, reduce
+from dataclasses import dataclass
+from functools import cached_property
 from itertools import product
 from math import prod
 from typing import Any
 
 import numpy as np
 from scipy import ndimage
-from scipy.spatial import KDTree
 
 from ... import parallel
-from ...convolution.grid import GridSampling
 from ...core.errors import InputError
-from ...core.grid import GridDensity, Replicates
-from ...core.quadrature import sample_weights
+from ...core.fingerprint import Digested, digest
+from ...core.grid import GridDensity
+from ...core.quadrature import sample_weights, spread
 from ...core.types import Array
-from ...fem.density import MeshDensity
-from ..snapshots import check_density
+from .margins import Margins, box_of, guess_margins
 from .noise import Noise
+from .outline import Outline
+from .shares import GridShare, Share, share_of
 
-BLUR = 1.5  # in spacings of the samples
 SIGNIFICANT = 4.5  # standard deviations
 TOUCHING = 0.01  # of the peak: less mass at a wall does not feel where exactly it stands
-LARGEST = 2**25  # samples, since every rank holds them all
+VISIBLE = 2**21  # numbers in the blurred snapshots that every rank keeps
 
-type Margins = tuple[float, float]
+
+@dataclass(frozen=True, eq=False)
+class Sight:
+    """Blurred snapshots on the outline's lattice, with 0 wherever they could be noise alone."""
+
+    times: Array
+    """Those of a bounded number of snapshots, from the first to the last."""
+    u: Array
+    """[time, *lattice]. Without anything above the noise, the size of the blurred values."""
+    first: Array
+    """The first snapshot, likewise."""
+    first_peak: float
+    ever: Array
+    """The largest value [*lattice] in all the snapshots."""
 
 
 class Observations:
-    """values[time, point], each the mean of `counts` measurements, on every rank. Collective.
+    """values[time, point] at this rank's points, each the mean of `counts` measurements.
 
-    A grid's box reaches `margins` spacings past its end points, at walls and along periodic axes:
-    0 for nodes, and ½ for the centres of cells. Without them, they are guessed from the mass.
+    A grid's box reaches `margins` past its end points. Without them, they are guessed from the
+    mass. Calls and properties are collective, and all but arrays over the points are the same on
+    every rank.
     """
 
     def __init__(
         self, data: Any, comm: parallel.Comm | None, margins: Margins | None = None
     ) -> None:
-        check_density(data)
-        if samples(data) > LARGEST:
-            raise InputError(
-                f"A fit through the solver takes up to {LARGEST:.1e} samples, not "
-                f'{samples(data):.1e}. Bin or thin the data, or use method="weak".'
-            )
-        replicates = data.densities if isinstance(data, Replicates) else [data]
-        self.density = density = replicates[0]
-        self.comm = density.mesh.comm if isinstance(density, MeshDensity) else parallel.world(comm)
+        self.share = share = share_of(data, comm)
+        self.density = density = share.density
+        self.layout = layout = share.layout
+        self.comm, self.points, self.spacing = layout.comm, layout.points, layout.spacing
         self.times, self.dim, self.periodic = density.times, density.dim, density.periodic
-        if isinstance(density, MeshDensity):
-            self.points, stack, self.box = _nodes(density)
-            self.spacing = np.full(self.dim, density.domain.typical_width() / _degree(density))
+        self.quantum = getattr(density, "quantum", None)
+        self.values, self.counts, self.scatter = _means(share)
+        """`scatter` is the standard deviation between replicates, if there are any."""
+        if isinstance(density, GridDensity):
+            self.margins = (
+                (0.5, 0.5) if self.quantum else margins or guess_margins(density, self.comm)
+            )
+            self.box = box_of(density, self.margins)
         else:
-            with parallel.together(self.comm):
-                self.points, stack = _grid(replicates)
-                self.margins = _margins(density, stack[0])
-                if margins and not density.quantum:
-                    self.margins = margins
-                self.box = _box(density, self.margins)
-            self.spacing = np.array([np.median(np.diff(x)) for x in density.axes])
-        frames = np.flatnonzero(np.isfinite(stack).any(axis=(0, 2)))
-        if frames.size < 2:
+            self.box = density.domain.box
+        seen = layout.sum(self.counts > 0, axis=1)
+        if np.count_nonzero(seen) < 2:
             raise InputError("One snapshot shows no motion. At least two must hold samples.")
-        self.times, stack = self.times[frames], stack[:, frames]
-        self.counts = np.isfinite(stack).sum(axis=0)
-        self.values = np.nansum(stack, axis=0) / self.counts.clip(1)
-        self.scatter: float | None = None
-        """The standard deviation between replicates, if there are any."""
-        if (spare := (self.counts - 1).clip(0).sum()) > 0:
-            self.scatter = float(np.sqrt(np.nansum((stack - self.values) ** 2) / spare))
-        self.rms = float(np.sqrt(np.mean(self.values[self.counts > 0] ** 2)))
+        if not seen.all():
+            self.times, self.values, self.counts, seen = (
+                each[seen > 0] for each in (self.times, self.values, self.counts, seen)
+            )
+        self._complete = seen == layout.size
+        self.measurements = int(layout.sum(self.counts))
+        self.rms = float(np.sqrt(layout.sum(self.values**2) / seen.sum()))
         if self.rms == 0:
             raise InputError("The density is zero everywhere. Check that the right array was read.")
 
-        # Smoothing is done on an even lattice, whatever the points.
-        cells = np.rint(np.ptp(self.points, axis=0) / self.spacing).clip(3, 2 ** (22 / self.dim))
-        ends = self.points.min(axis=0), self.points.max(axis=0)
-        self.axes = [np.linspace(a, b, int(n) + 1) for a, b, n in zip(*ends, cells, strict=True)]
-        self._shape = tuple(x.size for x in self.axes)
-        nearest = np.rint(self.on_lattice(self.points)).astype(int)
-        self._bins = np.ravel_multi_index(tuple(nearest), self._shape)
-        self.quantum = getattr(density, "quantum", None)
-        tree = KDTree(self.points / self.spacing)
-        self.neighbours = tree.query(tree.data, [2])[1][:, 0]
-        self.noise = Noise.of(tree, self.values, self.counts, self.smooth, self.quantum)
-        if (
-            self.dim == 3
-            and isinstance(density, GridDensity)
-            and self.counts.all()
-            and not self.quantum
-        ):
-            # Patches that fill three dimensions are so wide that they take curvature for noise.
-            some = slice(None, None, -(-self.times.size // 4))
-            u = (self.values * np.sqrt(self.counts))[some].reshape(-1, *density.u.shape[1:])
-            other = Noise.of_ripples(u, self.smooth[some])
-            self.noise = min(self.noise, other, key=lambda noise: noise.level(self.values))
+        self.outline = Outline(layout, self.values, self.counts, self.periodic)
+        self.smooth = np.empty_like(self.values)
+        """The values, blurred."""
+        for when, mean, _ in self.outline.blurred():
+            self.smooth[when] = self.outline.at_points(mean)
+        self.peak = float(layout.max(self.smooth))
+        self.noise = self._first_noise = self._roughness()
+        self.sight = self._sight()
+
+    def _roughness(self) -> Noise:
+        if self.quantum:
+            return Noise(0.0, self.quantum)
+        noise = Noise.of(self.layout, self.values, self.counts, self.smooth)
+        if self.dim < 3 or not isinstance(self.share, GridShare) or not self._complete.all():
+            return noise
+        # Patches that fill three dimensions are so wide that they take curvature for noise.
+        some = slice(None, None, -(-self.times.size // 4))
+        u = self.share.slab(self.values[some] * np.sqrt(self.counts[some]))
+        other = Noise.of_ripples(u, self.share.shape, self.smooth[some], self.comm)
+        return min(noise, other, key=lambda noise: noise.level(self.values, self.comm))
+
+    def _significant(self, mean: Array, number: Array) -> Array:
+        limit = SIGNIFICANT * np.sqrt(self._first_noise.background / number)
+        return np.where(mean > np.maximum(limit, 1e-6 * self.peak), mean, 0)
+
+    def _sight(self) -> Sight:
+        shape = self.outline.shape
+        kept = spread(self.times.size, VISIBLE // prod(shape))
+        u, stands = np.empty((kept.size, *shape)), np.empty((kept.size, *shape), bool)
+        ever = np.zeros(shape)
+        for when, mean, number in self.outline.blurred():
+            significant = self._significant(mean, number)
+            ever = np.maximum(ever, significant.max(axis=0))
+            here = slice(*np.searchsorted(kept, [when.start, when.stop]))
+            rows = kept[here] - when.start
+            u[here], stands[here] = np.abs(mean[rows]), significant[rows] > 0
+        first, peak = u[0] * (stands[0] if stands[0].any() else 1), float(u[0].max())
+        u *= stands if stands.any() else 1
+        return Sight(self.times[kept], u, first, peak, ever)
 
     @cached_property
-    def smooth(self) -> Array:
-        """The values [time, point], blurred."""
-        return self.blurred[0].reshape(self.times.size, -1)[:, self._bins]
+    def near_mass(self) -> np.ndarray:
+        """Flags [time, point] for the samples at or near mass that stands out from the noise."""
+        near, least = np.empty(self.values.shape, bool), 1e-4 * self.sight.ever.max()
+        for when, mean, number in self.outline.blurred():
+            found = self._significant(mean, number) > least
+            found = ndimage.maximum_filter(found, (1, *[7] * self.dim), mode="nearest")
+            near[when] = self.outline.at_points(found) > 0.5
+        return near
 
-    @cached_property
-    def blurred(self) -> tuple[Array, Array]:
-        """The values [time, *lattice], blurred across gaps, and how many samples each averages."""
-        size = np.prod(self._shape)
-        sums, counts = (
-            np.array([np.bincount(self._bins, row, size) for row in rows]).reshape(-1, *self._shape)
-            for rows in (self.values * self.counts, self.counts)
-        )
-        mean, number, width = np.zeros_like(sums), np.zeros_like(sums), BLUR
-        while (empty := number < 0.5).any() and width < max(self._shape):
-            weight = self.blur(counts, width)
-            mean[empty] = (self.blur(sums, width) / weight.clip(1e-12))[empty]
-            number[empty] = (weight * (2 * np.sqrt(np.pi) * width) ** self.dim)[empty]
-            width *= 2
-        return mean, number.clip(1e-12)
-
-    @cached_property
-    def significant(self) -> Array:
-        """The blurred values [time, *lattice], with 0 wherever they could be noise alone."""
-        mean, number = self.blurred
-        limit = SIGNIFICANT * np.sqrt(self.noise.background / number)
-        return np.where(mean > np.maximum(limit, 1e-6 * mean.max()), mean, 0)
+    def noise_level(self) -> float:
+        """Return the root mean square of the noise."""
+        return self.noise.level(self.values, self.comm)
 
     @property
     def clean(self) -> bool:
         """Are the samples complete, and so precise that the first snapshot can stand as it is?"""
-        return self.noise.level(self.values) < 3e-4 * self.rms and bool(self.counts[0].all())
+        return self.noise_level() < 3e-4 * self.rms and bool(self._complete[0])
+
+    @cached_property
+    def first(self) -> Any:
+        """The first snapshot, as an initial state for the forward solver."""
+        return self.share.first(self.values[0])
+
+    def visible(self) -> GridDensity:
+        """Return some snapshots, blurred and without their noise where there is no mass."""
+        return GridDensity(self.sight.u, self.outline.axes, self.sight.times, None, self.periodic)
+
+    def edge(self, axis: int) -> float:
+        """Return the most that is ever seen at the two ends of an axis."""
+        return float(self.sight.ever.take([0, -1], axis).max())
 
     def other_margins(self) -> list[Margins]:
         """Return the margins, besides the present ones, that only a fit could rule out."""
-        if isinstance(self.density, MeshDensity) or self.quantum:
+        if not isinstance(share := self.share, GridShare) or self.quantum:
             return []
-        u, doubts = self.significant, [False, False]
+        doubts = [False, False]
         for axis, wraps in enumerate(self.periodic):
-            if u.take([0, -1], axis + 1).max() > TOUCHING * u.max():
-                doubts[wraps] = doubts[wraps] or not wraps or self._may_repeat(axis)
-        mass = self.values @ _volumes(self.density, self.box)
-        doubts[0] &= not (self.counts.all() and np.ptp(mass) < 1e-5 * np.abs(mass).max())
+            if self.edge(axis) > TOUCHING * self.sight.ever.max():
+                doubts[wraps] = doubts[wraps] or not wraps or self._may_repeat(share, axis)
+        ends = zip(share.density.axes, self.box[0], strict=True)
+        volumes = share.product([sample_weights(x, x[0] - low) for x, low in ends])
+        mass = parallel.total(self.values @ volumes, self.comm)
+        doubts[0] &= not (self._complete.all() and np.ptp(mass) < 1e-5 * np.abs(mass).max())
         walls, periods = (
             (0, 0.5) if d else (m,) for d, m in zip(doubts, self.margins, strict=True)
         )
         return [margins for margins in product(walls, periods) if margins != self.margins]
 
-    def _may_repeat(self, axis: int) -> bool:
+    def _may_repeat(self, share: GridShare, axis: int) -> bool:
         """Could the last points along an axis be the first ones, measured again?"""
-        u = np.ma.array(self.values, mask=self.counts == 0).reshape(-1, *self.density.u.shape[1:])
-        gaps = (u.take(-1, axis + 1) - u.take(0, axis + 1)).compressed()
-        return not gaps.size or np.mean(gaps**2) < 6 * self.noise.variance(self.smooth).max()
+        layout, stride, size = self.layout, prod(share.shape[axis + 1 :]), share.shape[axis]
+        firsts = np.flatnonzero(layout.places // stride % size == 0)
+        lasts = layout.fetcher(layout.places[firsts] + (size - 1) * stride)  # places are addresses
+        both = (self.counts[:, firsts] > 0) & (lasts(self.counts) > 0)
+        gaps = (lasts(self.values) - self.values[:, firsts])[both]
+        most = self.noise.variance(np.array(self.peak))
+        return not layout.sum(both) or bool(layout.mean(gaps**2) < 6 * most)
 
     def learn_noise(self, simulated: Array) -> None:
         """Take the noise from the residuals of a fit, if they are no larger than it was thought.
@@ -156,80 +184,35 @@ class Observations:
         Roughness overstates the noise where the samples barely resolve u.
         """
         live = (self.counts > 0) & (simulated != 0)
-        squares = (self.counts * (self.values - simulated) ** 2)[live]
-        if not self.quantum and squares.mean() < 1.1 * self.noise.level(simulated[live]) ** 2:
-            self.noise = Noise.fit(simulated[live].clip(0), squares, np.ones_like(squares))
+        u, squares = simulated[live].clip(0), (self.counts * (self.values - simulated) ** 2)[live]
+        thought = self.noise.level(u, self.comm) ** 2
+        if not self.quantum and self.layout.mean(squares) < 1.1 * thought:
+            self.noise = Noise.fit(u, squares, comm=self.comm)
 
-    def blur(self, fields: Array, width: float) -> Array:
-        """Return fields[j, *lattice] under a Gaussian of that width, in lattice spacings."""
-        modes = ["wrap" if wraps else "reflect" for wraps in self.periodic]
-        axes = range(1, self.dim + 1)
-        return ndimage.gaussian_filter(fields, width, mode=modes, axes=tuple(axes), truncate=6)
+    def identity(self) -> tuple[Any, ...]:
+        """Return what tells these data from any others, on any number of ranks."""
+        places, size = self.layout.places, self.layout.size
 
-    def on_lattice(self, points: Array) -> Array:
-        """Return the lattice coordinates [dim, n] of points[n, dim]."""
-        return np.array(
-            [(p - x[0]) / (x[1] - x[0]) for p, x in zip(points.T, self.axes, strict=True)]
+        def whole(rows: np.ndarray, shape: tuple[int, int], at: Array, step: int) -> Digested:
+            mine = sum(digest(1.0 * row, at + k * step) for k, row in enumerate(rows))
+            return Digested(shape, parallel.total(mine, self.comm))
+
+        samples = (
+            whole(rows, (self.times.size, size), 1.0 * places, size)
+            for rows in (self.values, self.counts)
         )
-
-    def visible(self) -> GridDensity:
-        """Return the snapshots, blurred and without their noise where there is no mass."""
-        u = self.significant if self.significant.any() else np.abs(self.blurred[0])
-        return GridDensity(u, self.axes, self.times, periodic=self.periodic)
-
-    def first(self) -> Any:
-        """Return the first snapshot, as an initial state for the forward solver."""
-        if isinstance(self.density, MeshDensity):
-            return self.density.function(0)
-        first = self.values[:1].reshape(1, *self.density.u.shape[1:])
-        return GridDensity(first, self.density.axes, [0]).interpolant(0)
+        points = whole(self.points.T, (size, self.dim), 1.0 * self.dim * places, 1)
+        return *samples, points, self.times, self.periodic, self.quantum
 
 
-def samples(data: Any) -> int:
-    """Return how many samples an experiment holds."""
-    if isinstance(data, MeshDensity):
-        return data.space.dofmap.index_map.size_global * data.times.size
-    return sum(map(samples, data.densities)) if isinstance(data, Replicates) else prod(data.u.shape)
-
-
-def _box(density: GridDensity, margins: Margins) -> Array:
-    ends = np.array([[x[0], x[-1]] for x in density.axes]).T
-    outwards = np.array([[x[0] - x[1], x[-1] - x[-2]] for x in density.axes]).T
-    return ends + np.take(margins, np.array(density.periodic, int)) * outwards
-
-
-def _margins(density: GridDensity, values: Array) -> Margins:
-    """Guess the margins from values[time, point], in which a gap counts as no mass."""
-    u = np.nan_to_num(values).reshape(density.u.shape)
-    filled = GridDensity(u, density.axes, density.times, None, density.periodic)
-    sampling = GridSampling(filled)
-    sizes = zip(sampling.axes, density.axes, density.periodic, strict=True)
-    repeats = any(wraps and kept.size < x.size for kept, x, wraps in sizes)
-    return (0.5, 0.5) if density.quantum else (sampling.margin, 0 if repeats else 0.5)
-
-
-def _volumes(density: GridDensity, box: Array) -> Array:
-    each = (sample_weights(x, x[0] - low) for x, low in zip(density.axes, box[0], strict=True))
-    return reduce(np.multiply.outer, each).ravel()
-
-
-def _grid(replicates: Sequence[GridDensity]) -> tuple[Array, Array]:
-    first = replicates[0]
-    points = np.stack(np.meshgrid(*first.axes, indexing="ij"), -1).reshape(-1, first.dim)
-    stack = np.array([density.snapshots(0, first.times.size) for density in replicates])
-    return points, stack.reshape(len(replicates), first.times.size, -1)
-
-
-def _nodes(density: MeshDensity) -> tuple[Array, Array, Array]:
-    comm, dofs = density.mesh.comm, density.space.dofmap.index_map
-    points = density.space.tabulate_dof_coordinates()[: dofs.size_local, : density.dim]
-    points = np.concatenate(comm.allgather(points))
-    mine = np.vstack([u[:, : dofs.size_local] for u in density.chunks()])
-    values = np.hstack(comm.allgather(mine))
-    # In an order that does not depend on the number of ranks.
-    order = np.lexsort(np.rint(1e8 * (points - density.domain.box[0]) / density.domain.extent).T)
-    return points[order], values[None, :, order], density.domain.box
-
-
-def _degree(density: MeshDensity) -> int:
-    return max(density.space.element.basix_element.degree, 1)
+def _means(share: Share) -> tuple[Array, np.ndarray, float | None]:
+    """Return the replicates' means and numbers [time, point], and their scatter. Collective."""
+    shape = share.density.times.size, share.layout.places.size
+    values, counts, sums, done = np.empty(shape), np.empty(shape, np.int32), np.zeros(2), 0
+    for stack in share.chunks():
+        when = slice(done, done := done + stack.shape[1])
+        counts[when] = np.isfinite(stack).sum(axis=0)
+        values[when] = np.nansum(stack, axis=0) / counts[when].clip(1)
+        sums += np.nansum((stack - values[when]) ** 2), (counts[when] - 1).clip(0).sum()
+    squares, spare = parallel.total(sums, share.layout.comm)
+    return values, counts, float(np.sqrt(squares / spare)) if spare else None

@@ -7,7 +7,6 @@ resolved as the solution.
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from math import prod
 
 import numpy as np
 
@@ -22,8 +21,10 @@ from .initial import InitialState
 from .law import Law
 from .misfit import Loss
 from .observations import TOUCHING, Observations
-from .pieces import Pieces, portions
+from .observers import Separable
+from .pieces import Pieces
 from .problem import Misfit
+from .shares import GridShare
 
 MOST_CELLS = (96**2, 36**3)
 SPARE = 1.5  # the highest wavenumber of the series, over the highest that the data show
@@ -35,7 +36,7 @@ class Simulation:
     z: Array
     density: GridDensity
     values: Array
-    """[time, point], on every rank."""
+    """[time, point], at this rank's points."""
 
 
 class OpenExperiment:
@@ -46,7 +47,9 @@ class OpenExperiment:
     ) -> None:
         self.observations, self.nu, self.comm = observations, nu, observations.comm
         self._loss, self._reach = loss, reach
-        corners, highest = occupied_box(observations), highest_wavenumber(observations)
+        share = observations.share
+        assert isinstance(share, GridShare)
+        corners, highest = occupied_box(observations), highest_wavenumber(observations, share)
         extent, dim = np.ptp(corners, axis=0), observations.dim
         finest = float(extent.prod() / MOST_CELLS[dim - 2]) ** (1 / dim)
         spacing = max(min(np.pi / (SPARE * highest), float(extent.max()) / 16), finest)
@@ -59,16 +62,18 @@ class OpenExperiment:
         self._points = np.stack(np.meshgrid(*self._axes, indexing="ij"), -1).reshape(-1, dim)
         # A histogram measures the mean over each bin.
         widths = observations.spacing * bool(observations.quantum)
-        self._observer = box.density_at(observations.density.axes, widths)
-        self._faint = observations.noise.level(observations.values) / observations.rms / 1000
+        self._observer = Separable(
+            share, [spacing * matrix.T for matrix in box.density_at(share.density.axes, widths)]
+        )
+        self._faint = observations.noise_level() / observations.rms / 1000
 
     @staticmethod
     def suits(observations: Observations) -> bool:
         """Are these noisy snapshots on a grid in 2D or 3D, with no mass at its edges?"""
         if not isinstance(observations.density, GridDensity) or any(observations.periodic):
             return False
-        u, axes = observations.significant, range(1, observations.dim + 1)
-        touching = any(u.take([0, -1], axis).max() >= TOUCHING * u.max() for axis in axes)
+        edge = max(map(observations.edge, range(observations.dim)))
+        touching = edge >= TOUCHING * observations.sight.ever.max()
         return observations.dim > 1 and not (observations.clean or touching)
 
     @cached_property
@@ -84,7 +89,8 @@ class OpenExperiment:
         flow = Flow(box, forces_of(law, box, self._reach), nu, faint=self._faint)
         modes = flow.through(self._start(z), times)[:, 0]
         u = np.moveaxis(synthesise(modes, box.values), -1, 0) / box.spacing**box.dim
-        values = synthesise(modes, self._observer).reshape(-1, times.size).T
+        values = np.zeros_like(self.observations.values)
+        self._pieces(modes, box.spacing**-box.dim).into(values)
         return Simulation(z, GridDensity(u, self._axes, times, nu), values)
 
     def misfit(self, simulation: Simulation) -> Misfit:
@@ -123,7 +129,7 @@ class OpenExperiment:
                 for flow, block, rows in zip(flows, blocks, mine, strict=True):
                     moved = flow.through(block, leg)
                     found[:, rows], block[:] = moved[1:, 1:], moved[-1]
-            yield from (self._pieces(modes, units) for modes in parallel.total(found, self.comm))
+            yield from (self._pieces(parallel.total(modes, self.comm), units) for modes in found)
 
     def _start(self, z: Array) -> Array:
         return self._modes(self.initial.density(self._points, z)[None])
@@ -132,17 +138,6 @@ class OpenExperiment:
         """Return [j, *mode] for densities [j, cell]."""
         return analyse(u.T * self._box.spacing**self._box.dim, self._box.values)
 
-    def _pieces(self, modes: np.ndarray, units: Array) -> Pieces:
-        """Return modes[j, *mode], in units[j] of density, at the observed points, by slabs."""
-        first, *others = (self._box.spacing * matrix for matrix in self._observer)
-        inside, width = np.flatnonzero(first.any(axis=0)), prod(m.shape[1] for m in others)
-
-        def mine() -> Iterator[tuple[np.ndarray, Array]]:
-            for slab in portions(inside[self.comm.rank :: self.comm.size], width * len(modes)):
-                part = first[:, slab].T.astype(modes.dtype) @ modes.reshape(*modes.shape[:2], -1)
-                rows = synthesise(part, others).reshape(width, len(modes), slab.size)
-                points = slab * width + np.arange(width)[:, None]
-                rows = np.multiply(rows.swapaxes(1, 2), units, order="C")
-                yield points.ravel(), rows.reshape(-1, len(modes))
-
-        return Pieces(mine(), (first.shape[1] * width, len(modes)), self.comm)
+    def _pieces(self, modes: np.ndarray, units: Array | float) -> Pieces:
+        """Return modes[j, *mode], in units[j] of density, at this rank's points."""
+        return self._observer(np.moveaxis(modes, 0, -1), units)

@@ -1,11 +1,10 @@
-"""Derivatives at the observed points, which are far too many to hold on one rank or at once."""
+"""Arrays over the observed points that are too large to hold at once, and so come in pieces."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from ... import parallel
 from ...core.types import Array
 
 PIECE = 2**20  # numbers
@@ -13,22 +12,19 @@ PIECE = 2**20  # numbers
 
 @dataclass(frozen=True)
 class Pieces:
-    """An array [point, j] of that `shape`, each of whose rows is on one rank of `comm`."""
+    """An array [point, j] over this rank's points, with `width` columns. Rows left out are 0."""
 
     mine: Iterator[tuple[np.ndarray, Array]]
-    """Yields some of this rank's points at a time, with their rows. Use it before the next."""
-    shape: tuple[int, int]
-    comm: parallel.Comm
+    """Yields some of the points at a time, with their rows. Use it before the next."""
+    width: int
 
-    def whole(self) -> Array:
-        """Return all of it, on every rank. Collective."""
-        array = np.zeros(self.shape)
+    def into(self, values: Array) -> None:
+        """Write the rows to values[j, point]."""
         for points, rows in self.mine:
-            array[points] = rows
-        return parallel.total(array, self.comm)
+            values[:, points] = rows.T
 
 
-def portions(indices: np.ndarray, width: int) -> list[np.ndarray]:
-    """Split indices, each of which stands for `width` numbers, into pieces that are not empty."""
-    step = max(PIECE // width, 1)
-    return [indices[start : start + step] for start in range(0, indices.size, step)]
+def portions(count: int, width: int) -> list[slice]:
+    """Split `count` rows, each of which stands for `width` numbers, into pieces, none empty."""
+    step = max(PIECE // max(width, 1), 1)
+    return [slice(start, min(start + step, count)) for start in range(0, count, step)]

@@ -28,7 +28,7 @@ class Misfit(Protocol):
     """How much larger the variance behind those weights is than that of the noise alone."""
 
     def __call__(self, simulated: Array) -> float:
-        """Return the distance of simulated[time, point]."""
+        """Return the distance of simulated[time, point]. Collective."""
 
     def squares(self, k: int, tangents: Any) -> Array:
         """Return this rank's part of [J r]ᵀ[J r], from its experiment's tangents. Collective.
@@ -50,7 +50,7 @@ class Simulated(Protocol):
 
     @property
     def observations(self) -> Any:
-        """The data, whose `counts` sum to the number of measurements."""
+        """The data, which have a number of `measurements`."""
 
     def simulate(self, law: Law, z: Array | None = None, like: Any = None) -> Any: ...
 
@@ -138,7 +138,7 @@ class Linearized:
     @cached_property
     def equations(self) -> NormalEquations:
         """The equations for the coefficients themselves, not for their step."""
-        count = float(sum(e.observations.counts.sum() for e in self._experiments))
+        count = float(sum(e.observations.measurements for e in self._experiments))
         A = self._H[np.ix_(self._free, self._free)] / count
         b = (self._g + self._H @ self._present)[self._free] / count
         scalars = tuple(self._point.law.scalars)

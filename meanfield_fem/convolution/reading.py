@@ -1,6 +1,8 @@
 """Reading part of a grid's snapshots, and telling whether a periodic axis ends where it began."""
 
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from math import prod
 from typing import Any
 
@@ -31,6 +33,33 @@ def read(density: GridDensity, start: int, stop: int, *box: slice) -> Array:
         if np.isinf(part).any() if density.masked else not np.isfinite(part).all():
             density.snapshots(when.start, when.stop)  # which says where
     return values
+
+
+def derived(
+    densities: Sequence[GridDensity], rule: Callable[..., Array], quantum: float | None = None
+) -> GridDensity:
+    """Return the density rule(u, ...) of some on one grid, point by point and as it is read."""
+    like, u = densities[0], _Derived(densities, rule)
+    return GridDensity(u, like.axes, like.times, like.nu, like.periodic, quantum=quantum)
+
+
+@dataclass(frozen=True)
+class _Derived:
+    densities: Sequence[GridDensity]
+    rule: Callable[..., Array]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.densities[0].u.shape
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    def __getitem__(self, index: Any) -> Array:
+        when, *box = index if isinstance(index, tuple) else (index,)
+        start, stop, _ = when.indices(self.shape[0])
+        return self.rule(*(read(density, start, stop, *box) for density in self.densities))
 
 
 def _part(u: Any, when: slice, box: tuple[slice, ...]) -> Any:

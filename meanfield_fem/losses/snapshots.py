@@ -11,6 +11,7 @@ from scipy import linalg
 
 from .. import parallel
 from ..convolution.grid import GridSampling
+from ..convolution.reading import derived
 from ..convolution.sampling import Sampling
 from ..convolution.slabs import worth_sharing
 from ..core.errors import InputError
@@ -53,7 +54,7 @@ class Series:
     ) -> None:
         check_density(density)
         self.sampling: Sampling
-        density = density.mean() if isinstance(density, Replicates) else density
+        density = _mean(density) if isinstance(density, Replicates) else density
         if isinstance(density, GridDensity):
             if density.masked:
                 raise InputError('Only method="likelihood" can do without the missing samples.')
@@ -149,6 +150,14 @@ class Series:
         factor = np.tril(factor[:, :rank]) if gram.any() else np.eye(len(gram), 1)
         mixing = linalg.solve_triangular(factor[:rank], np.eye(rank), lower=True)
         return factor[np.argsort(order)], mixing @ snapshots[order[:rank] - 1]
+
+
+def _mean(replicates: Replicates) -> GridDensity:
+    """Return their mean, made as it is read. Only all of it can tell whether it has gaps."""
+    if replicates.masked:
+        return replicates.mean()
+    each, count = replicates.densities, len(replicates.densities)
+    return derived(each, lambda *u: sum(u) / count, each[0].quantum and each[0].quantum / count)
 
 
 def _split_in_space(density: GridDensity, comm: parallel.Comm) -> bool:

@@ -12,6 +12,7 @@ from scipy.spatial import KDTree
 from volumes import noisy
 
 import meanfield_fem as mf
+from meanfield_fem.convolution import slabs
 from meanfield_fem.core import limits
 from meanfield_fem.core.fingerprint import alike, fingerprint
 from meanfield_fem.losses.simulating import (
@@ -165,24 +166,36 @@ def test_memory_per_rank_falls_with_the_ranks(kind):
     assert peak(WORLD) < (1 / WORLD.size + 0.15) * peak(MPI.COMM_SELF)
 
 
+class Watched:
+    """An array that notes what is read of it."""
+
+    def __init__(self, u):
+        self.u, self.shape, self.ndim, self.touched = u, u.shape, u.ndim, np.zeros(u.shape, bool)
+
+    def __getitem__(self, index):
+        self.touched[index] = True
+        return self.u[index]
+
+
 @pytest.mark.mpi
 def test_each_rank_reads_only_its_rows_and_all_hear_of_an_infinity():
     data = on_grid(24, 20, masked=True)
-    touched = np.zeros(data.u.shape, bool)
-
-    class Watched:
-        shape, ndim = data.u.shape, 3
-
-        def __getitem__(self, index):
-            touched[index] = True
-            return data.u[index]
-
-    watched = mf.GridDensity(Watched(), data.axes, TIMES, masked=True)
+    watched = mf.GridDensity(Watched(data.u), data.axes, TIMES, masked=True)
     Observations(watched, WORLD)
-    assert touched.mean() == pytest.approx(1 / WORLD.size, abs=1 / 24)
+    assert watched.u.touched.mean() == pytest.approx(1 / WORLD.size, abs=1 / 24)
     data.u[3, 20, 3] = np.inf
     with pytest.raises(mf.InputError, match=r"u\[3, 20, 3\] is inf"):
         mf.learn(watched, NU)
+
+
+@pytest.mark.mpi
+def test_the_start_from_replicates_reads_only_its_rows_too(monkeypatch):
+    monkeypatch.setattr(slabs, "LARGE", 0)
+    each = [on_grid(24, 20, seed=k) for k in (0, 1)]
+    watched = [mf.GridDensity(Watched(data.u), data.axes, TIMES) for data in each]
+    found = mf.assemble(mf.Replicates(watched), BASIS, NU, "weak")
+    assert watched[1].u.touched.mean() == pytest.approx(1 / WORLD.size, abs=1 / 24)
+    assert found.b == pytest.approx(mf.assemble(mf.Replicates(each).mean(), BASIS, NU, "weak").b)
 
 
 @pytest.mark.usefixtures("small_bounds")

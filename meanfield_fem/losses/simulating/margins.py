@@ -1,13 +1,10 @@
 """How far a grid's box reaches past its end points, in spacings: 0 for nodes, ½ for cells."""
 
-from dataclasses import dataclass
-from typing import Any
-
 import numpy as np
 
 from ... import parallel
 from ...convolution.grid import GridSampling
-from ...convolution.reading import read
+from ...convolution.reading import derived
 from ...core.grid import GridDensity
 from ...core.types import Array
 
@@ -24,27 +21,8 @@ def box_of(density: GridDensity, margins: Margins) -> Array:
 
 def guess_margins(density: GridDensity, comm: parallel.Comm) -> Margins:
     """Guess the margins from the mass, of which a gap has none. Collective."""
-    filled = GridDensity(_Filled(density), density.axes, density.times, None, density.periodic)
+    filled = derived([density], np.nan_to_num)
     sampling = GridSampling(filled, comm if density.dim > 1 else parallel.SELF)
     sizes = zip(sampling.axes, density.axes, density.periodic, strict=True)
     repeats = any(wraps and kept.size < x.size for kept, x, wraps in sizes)
     return sampling.margin, 0 if repeats else 0.5
-
-
-@dataclass(frozen=True)
-class _Filled:
-    """A density's u with 0 in its gaps, read when it is sliced."""
-
-    density: GridDensity
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self.density.u.shape
-
-    @property
-    def ndim(self) -> int:
-        return len(self.shape)
-
-    def __getitem__(self, index: Any) -> Array:
-        when, *box = index if isinstance(index, tuple) else (index,)
-        return np.nan_to_num(read(self.density, when.start, when.stop, *box))

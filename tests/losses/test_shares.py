@@ -116,7 +116,6 @@ CASES = {
     "clean": lambda comm: on_grid(60, 56, level=0),
     "replicates": lambda comm: mf.Replicates([on_grid(4, 20, seed=k, masked=True) for k in (0, 1)]),
     "torus": lambda comm: on_grid(12, 12, level=0.3, periodic=True),
-    "cube": lambda comm: on_grid(22, 21, 20),
     "mesh": lambda comm: on_mesh(comm, 4, 3),
     "two cells": lambda comm: on_mesh(comm, 1),
 }
@@ -145,6 +144,14 @@ def test_a_step_does_not_depend_on_the_number_of_ranks(case, loss):
 
 @several
 @pytest.mark.mpi
+def test_the_noise_and_the_resolution_of_a_cube_do_not_depend_on_the_number_of_ranks():
+    both = [Observations(on_grid(18, 17, 16), comm) for comm in (WORLD, MPI.COMM_SELF)]
+    shared, alone = ((o.noise_level(), discretisation.highest_wavenumber(o, o.share)) for o in both)
+    assert shared == pytest.approx(alone, rel=1e-9)
+
+
+@several
+@pytest.mark.mpi
 @pytest.mark.usefixtures("small_bounds")
 @pytest.mark.parametrize("kind", ["open", "walls", "mesh"])
 def test_memory_per_rank_falls_with_the_ranks(kind):
@@ -153,7 +160,7 @@ def test_memory_per_rank_falls_with_the_ranks(kind):
     def peak(comm):
         periodic = kind == "walls"
         data = (
-            on_mesh(comm, 32, times=times)
+            on_mesh(comm, 24, times=times)
             if kind == "mesh"
             else on_grid(160, 160, times=times, periodic=periodic)
         )

@@ -33,7 +33,6 @@ class Census:
 
     def __init__(self, samples: Samples, comm: parallel.Comm) -> None:
         self.samples, self.times, self.counts = samples, samples.times, samples.sizes
-        self.measurements = int(samples.sizes.sum())
         self.comm = comm
         self.dim, self.box = samples.dim, (box := _box(samples))
         mine = [box.of_points(samples.positions[k]) for k in parallel.share(self.times.size, comm)]

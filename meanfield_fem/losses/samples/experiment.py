@@ -46,6 +46,7 @@ class CloudExperiment:
     ) -> None:
         self.observations = census = Census(samples, comm)
         self.nu, self.comm, self._reach = nu, comm, reach
+        self.measurements = int(samples.sizes.sum())
         ends = [0, census.times.size - 1] if samples.independent else range(census.times.size)
         self._legs = [slice(first, last + 1) for first, last in pairwise(ends)]
         u = census.density(census.values[0])

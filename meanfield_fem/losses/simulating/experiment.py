@@ -50,6 +50,7 @@ class Experiment:
         self.observations, self.nu, self._loss = observations, nu, loss
         self.discretisation = Discretisation.of(observations)
         self.comm, self.resolution = observations.comm, self.discretisation.resolution
+        self.measurements = int(observations.layout.sum(observations.counts))
         self._observers: dict[int, OnGrid | OnMesh] = {}
         noise = observations.noise_level() / observations.layout.max(np.abs(observations.values))
         self.rtol = float(np.clip(noise / 100, 1e-7, 1e-4))

@@ -74,7 +74,6 @@ class Observations:
                 each[seen > 0] for each in (self.times, self.values, self.counts, seen)
             )
         self._complete = seen == layout.size
-        self.measurements = int(layout.sum(self.counts))
         self.rms = float(np.sqrt(layout.sum(self.values**2) / seen.sum()))
         if self.rms == 0:
             raise InputError("The density is zero everywhere. Check that the right array was read.")

@@ -47,6 +47,7 @@ class OpenExperiment:
     ) -> None:
         self.observations, self.nu, self.comm = observations, nu, observations.comm
         self._loss, self._reach = loss, reach
+        self.measurements = int(observations.layout.sum(observations.counts))
         share = observations.share
         assert isinstance(share, GridShare)
         corners, highest = occupied_box(observations), highest_wavenumber(observations, share)

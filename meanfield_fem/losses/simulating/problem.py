@@ -47,10 +47,11 @@ class Simulated(Protocol):
     """An experiment, whose simulations hold their initial state `z` and their `values`."""
 
     comm: parallel.Comm
+    measurements: int
 
     @property
     def observations(self) -> Any:
-        """The data, which have a number of `measurements`."""
+        """The data."""
 
     def simulate(self, law: Law, z: Array | None = None, like: Any = None) -> Any: ...
 
@@ -138,7 +139,7 @@ class Linearized:
     @cached_property
     def equations(self) -> NormalEquations:
         """The equations for the coefficients themselves, not for their step."""
-        count = float(sum(e.observations.measurements for e in self._experiments))
+        count = float(sum(e.measurements for e in self._experiments))
         A = self._H[np.ix_(self._free, self._free)] / count
         b = (self._g + self._H @ self._present)[self._free] / count
         scalars = tuple(self._point.law.scalars)

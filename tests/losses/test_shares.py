@@ -153,24 +153,23 @@ def test_the_noise_and_the_resolution_of_a_cube_do_not_depend_on_the_number_of_r
 @several
 @pytest.mark.mpi
 @pytest.mark.usefixtures("small_bounds")
-@pytest.mark.parametrize("kind", ["open", "walls", "mesh"])
+@pytest.mark.parametrize("kind", ["open", "torus", "mesh"])
 def test_memory_per_rank_falls_with_the_ranks(kind):
     times = np.linspace(0, 0.02, 24)
 
-    def peak(comm):
-        periodic = kind == "walls"
-        data = (
-            on_mesh(comm, 24, times=times)
-            if kind == "mesh"
-            else on_grid(160, 160, times=times, periodic=periodic)
-        )
+    def peak(comm, size):
+        if kind == "mesh":
+            data = on_mesh(comm, size // 5, times=times)
+        else:
+            data = on_grid(size, size, times=times, periodic=kind == "torus")
         tracemalloc.start()
         step(data, comm, with_initial=False)
         most = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         return most
 
-    assert peak(WORLD) < (1 / WORLD.size + 0.15) * peak(MPI.COMM_SELF)
+    peak(WORLD, 30)  # imports and compiles
+    assert peak(WORLD, 160) < (1 / WORLD.size + 0.15) * peak(MPI.COMM_SELF, 160)
 
 
 class Watched:

@@ -21,6 +21,7 @@ from .layout import Layout, capped, sorted_places
 from .pieces import portions
 
 BYTES = 120  # for each sample: its value, its simulations, its weight, and sums in the making
+PRIOR_BYTES = 3200  # for each point: the basis of the initial state, while its prior is chosen
 EXCERPT = 2**18  # points
 
 
@@ -127,10 +128,11 @@ def require_room(experiments: Sequence[Any], comm: parallel.Comm) -> None:
     for data in experiments:
         check_density(data)
     samples = sum(points_of(data) * _replicates(data)[0].times.size for data in experiments)
+    need = BYTES * samples + PRIOR_BYTES * max(map(points_of, experiments))
     machines = comm.allgather(MPI.Get_processor_name())
     with parallel.together(comm):
         require_memory(
-            BYTES * samples / comm.size,
+            need / comm.size,
             f"On each of {comm.size:,} ranks, a fit through the solver to {samples:,} samples",
             'Use more machines, bin or thin the data, or use method="weak".',
             machines.count(machines[comm.rank]),

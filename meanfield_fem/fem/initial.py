@@ -16,6 +16,8 @@ from .galerkin import Galerkin
 
 type Initial = Callable[[Array], ArrayLike] | dolfinx.fem.Function
 
+_COMPARED = 2**18  # points times ranks, in one search of another mesh
+
 
 def sample(initial: Initial, galerkin: Galerkin) -> tuple[Array, Array]:
     """Return the density at the nodes [cell, node] and at the quadrature points. Collective."""
@@ -69,5 +71,11 @@ def _of_function(
         basis = element.tabulate(0, reference.astype(element.dtype))[0, :, :, 0]
         return (initial.x.array[space.dofmap.list[: domain.cells]] @ basis.T).ravel()
     source = MeshDensity(space, initial.x.array[None], [0.0])
-    parts = [source.evaluate(domain.comm.bcast(x, rank))[0] for rank in range(domain.comm.size)]
-    return parts[domain.comm.rank]
+    # All ranks search for the same points and compare their findings, so each adds only a few.
+    comm, values = domain.comm, np.empty(len(x))
+    step = max(1, _COMPARED // comm.size**2)
+    for first in range(0, max(comm.allgather(len(x))), step):
+        asked = comm.allgather(x[first : first + step])
+        found = source.evaluate(np.concatenate(asked))[0]
+        values[first : first + step] = np.split(found, np.cumsum([*map(len, asked)]))[comm.rank]
+    return values

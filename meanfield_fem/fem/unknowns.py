@@ -7,7 +7,10 @@ from scipy.spatial import KDTree
 
 from ..core.errors import InputError
 from ..core.types import Array
+from ..parallel import Comm, total
+from ..parts import fetcher, starts
 from .domain import Domain
+from .rendezvous import Route, dividers, swap
 
 
 class Unknowns:
@@ -18,15 +21,7 @@ class Unknowns:
 
     def __init__(self, domain: Domain, space: dolfinx.fem.FunctionSpace) -> None:
         self._comm = comm = domain.comm
-        dofs = space.dofmap.index_map
-        local = np.arange(dofs.size_local + dofs.num_ghosts, dtype=np.int32)
-        numbers = dofs.local_to_global(local)
-        images, originals = _periodic_pairs(domain, space, numbers[: dofs.size_local])
-        if images.size:
-            where = np.searchsorted(images, numbers).clip(max=images.size - 1)
-            numbers = np.where(images[where] == numbers, originals[where], numbers)
-            numbers -= np.searchsorted(images, numbers)
-        first, stop = np.array(dofs.local_range) - np.searchsorted(images, dofs.local_range)
+        numbers, first, stop = _numbers(domain, space)
         self.size = int(stop - first)
 
         # Other ranks' unknowns follow this rank's own, in order, and so grouped by their owner.
@@ -78,42 +73,53 @@ class Unknowns:
         if self._comm.size == 1:
             return block
         return np.vstack(
-            [block, self._swap(block[self._lent], self._lent_counts, self._ghost_counts)]
+            [block, swap(block[self._lent], self._lent_counts, self._ghost_counts, self._comm)]
         )
 
     def _to_owners(self, block: Array, combine: np.ufunc) -> Array:
         if self._comm.size > 1:
-            returned = self._swap(block[self.size :], self._ghost_counts, self._lent_counts)
+            returned = swap(block[self.size :], self._ghost_counts, self._lent_counts, self._comm)
             combine.at(block, self._lent, returned)
         return block[: self.size]
 
-    def _swap(self, rows: Array, sent: np.ndarray, received: np.ndarray) -> Array:
-        width = rows.shape[1]
-        out = np.empty((received.sum(), width))
-        self._comm.Alltoallv([np.ascontiguousarray(rows), sent * width], [out, received * width])
-        return out
 
-
-def _periodic_pairs(
-    domain: Domain, space: dolfinx.fem.FunctionSpace, owned: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return the dofs on upper periodic faces, sorted, and those that they repeat. Collective."""
+def _numbers(domain: Domain, space: dolfinx.fem.FunctionSpace) -> tuple[np.ndarray, int, int]:
+    """Return the unknown of each local dof, and the range of this rank's own. Collective."""
+    comm, dofs = domain.comm, space.dofmap.index_map
     if not any(domain.periodic):
-        return np.zeros(0, int), np.zeros(0, int)
-    x = (
-        space.tabulate_dof_coordinates()[: owned.size, : domain.dim] - domain.box[0]
-    ) / domain.extent
+        return np.r_[np.arange(*dofs.local_range), dofs.ghosts], *dofs.local_range
+    x = space.tabulate_dof_coordinates()[: dofs.size_local, : domain.dim]
+    x = (x - domain.box[0]) / domain.extent
     tolerance = max(1e-9, 100 * float(np.finfo(space.mesh.geometry.x.dtype).eps))
-    on_face = ((np.abs(x - 0.5) > 0.5 - tolerance) & domain.periodic).any(axis=1)
-    x = np.concatenate(domain.comm.allgather(x[on_face]))
-    numbers = np.concatenate(domain.comm.allgather(owned[on_face]))
     upper, lower = (x > 1 - tolerance) & domain.periodic, (x < tolerance) & domain.periodic
     image = upper.any(axis=1)
-    gaps, nearest = KDTree(x).query((x - upper)[image])
-    too_few = upper.sum(axis=0)[list(domain.periodic)].min() < 2 ** (domain.dim - 1)
-    if too_few or gaps.max() > 10 * tolerance or (upper.sum(axis=0) != lower.sum(axis=0)).any():
+    original = lower.any(axis=1) & ~image
+    first, stop = starts(int((~image).sum()), comm)[comm.rank : comm.rank + 2]
+    numbers = first + np.cumsum(~image) - 1
+    numbers[image] = _matched(
+        x[image] - upper[image], x[original], numbers[original], 10 * tolerance, comm
+    )
+    uppers, lowers = total(np.array([upper.sum(axis=0), lower.sum(axis=0)]), comm)
+    too_few = uppers[list(domain.periodic)].min() < 2 ** (domain.dim - 1)
+    if total(int((numbers < 0).sum()), comm) or too_few or (uppers != lowers).any():
         raise InputError(
             "periodic needs a box whose opposite faces are meshed alike, but this mesh's nodes do "
             "not match there. Use create_rectangle or create_box, or Gmsh's Periodic command."
         )
-    return numbers[image], numbers[nearest]
+    return np.r_[numbers, fetcher(dofs.ghosts, dofs.size_local, comm)(numbers)], first, stop
+
+
+def _matched(points: Array, x: Array, numbers: np.ndarray, gap: float, comm: Comm) -> np.ndarray:
+    """Return the number of the nearest of all ranks' x, or −1 if none is within `gap`. Collective.
+
+    They meet in slabs, slanted so that no face lies in one. An x near a cut goes to both sides.
+    """
+    normal = np.sqrt([1 / 2, 1 / 3, 1 / 7])[: x.shape[1]]  # shorter than 1
+    heights = x @ normal
+    cuts = dividers(heights, comm)
+    low, high = cuts.searchsorted(heights - gap), cuts.searchsorted(heights + gap)
+    copies = np.repeat(np.arange(len(x)), high - low + 1)
+    offer = Route(low[copies] + np.arange(copies.size) - copies.searchsorted(copies), comm)
+    ask = Route(cuts.searchsorted(points @ normal), comm)
+    _, nearest = KDTree(offer.send(x[copies])).query(ask.send(points), distance_upper_bound=gap)
+    return ask.answer(np.r_[offer.send(numbers[copies]), -1][nearest])

@@ -15,7 +15,6 @@ dependencies:
   - numba
   - h5py
   - meshio
-  - python-gmsh
   - matplotlib-base
   - pandas
   - openpyxl
@@ -35,6 +34,7 @@ dependencies:
   - pytest
   - pytest-timeout
   - hypothesis
+  - python-gmsh  # makes the tests' meshes
   - vtk-base
   - ruff
   - mypy

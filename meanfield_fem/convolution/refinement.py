@@ -12,8 +12,9 @@ from scipy import sparse
 
 from ..core.quadrature import interpolation, sample_weights
 from ..core.types import Array
-from .grid import along_axes
+from ..parallel import total
 from .lattice import Lattice
+from .slabs import Slabs, along, flat
 
 AFFORDABLE = (640, 6400, 8000)  # points, by dimension, up to which a lattice is refined
 ROUGH = 0.5  # sixth differences, relative to u, beyond which interpolation does harm
@@ -23,12 +24,19 @@ class Refinement:
     """From a grid's even `axes` to a lattice that ends on the `walls` [2, dim], and back.
 
     It is `finer` times as fine between walls, and its interpolation has that `order` at a wall.
+    The ranks share out the lattice as they do the `grid`, and calls are collective.
     """
 
     def __init__(
-        self, axes: Sequence[Array], periodic: Sequence[bool], walls: Array, finer: int, order: int
+        self,
+        grid: Slabs,
+        axes: Sequence[Array],
+        periodic: Sequence[bool],
+        walls: Array,
+        finer: int,
+        order: int,
     ) -> None:
-        self._shape, self._there, self._back = tuple(map(len, axes)), [], []
+        self._shape, self._there, self._back = tuple(map(len, grid.rows)), [], []
         spacing, rules = [], []
         for x, wraps, (low, high) in zip(axes, periodic, walls.T, strict=True):
             h = x[1] - x[0]
@@ -37,17 +45,18 @@ class Refinement:
             self._back.append(None if wraps else interpolation(fine, x, order))
             spacing.append(float(fine[1] - fine[0]))
             rules.append(np.full(x.size, h) if wraps else sample_weights(fine))
-        self._weights = reduce(np.multiply.outer, rules)
-        self.lattice = Lattice(self._weights.shape, tuple(spacing), tuple(periodic))
+        self.lattice = Lattice(tuple(map(len, rules)), tuple(spacing), tuple(periodic))
+        self.slabs = Slabs(self.lattice.shape, grid.comm)
+        self._weights = reduce(np.multiply.outer, rules[1:], rules[0][self.slabs.rows[0]])
 
     def spread(self, values: Array) -> Array:
-        """Return the masses [j, *lattice] of v dx, for v[j, point]."""
-        fine = along_axes(self._there, values.reshape(-1, *self._shape))
-        return fine.reshape(-1, *self.lattice.shape) * self._weights
+        """Return the masses [j, *rows] of v dx, for v[j, point]."""
+        grid = values.reshape(len(values), *self._shape)
+        return along(self._there, grid, self.slabs.comm) * self._weights
 
     def gather(self, fields: Array) -> Array:
-        """Return fields[j, *lattice] as [j, point]."""
-        return along_axes(self._back, fields)
+        """Return fields[j, *rows] as [j, point]."""
+        return flat(along(self._back, fields, self.slabs.comm))
 
 
 def affordable(lattice: Lattice) -> int:
@@ -56,14 +65,25 @@ def affordable(lattice: Lattice) -> int:
     return int(np.clip(room ** (1 / max(lattice.periodic.count(False), 1)), 1, 16))
 
 
-def is_smooth(u: Array, periodic: Sequence[bool]) -> bool:
-    """Can u[*grid] be interpolated along the axes that have walls?"""
-    most = ROUGH * u.std() + 1e-9 * np.abs(u).max()
-    return all(
-        np.mean(np.diff(u, min(6, u.shape[axis] - 1), axis) ** 2) <= most**2
-        for axis, wraps in enumerate(periodic)
-        if not wraps
-    )
+def overhanging(slabs: Slabs, rows: int) -> Slabs:
+    """Return slabs whose windows are a rank's own rows and that many more. Collective."""
+    mine, *rest = slabs.rows
+    stop = min(mine.stop + rows, slabs.shape[0]) if mine else mine.start
+    return Slabs(slabs.shape, slabs.comm, (range(mine.start, stop), *rest))
+
+
+def is_smooth(u: Array, periodic: Sequence[bool], slabs: Slabs) -> bool:
+    """Can u[*rows] be interpolated along the axes that have walls? Collective."""
+    comm, count = slabs.comm, prod(slabs.shape)
+    variance = total(np.sum((u - total(u.sum(), comm) / count) ** 2), comm) / count
+    most = ROUGH * np.sqrt(variance) + 1e-9 * max(comm.allgather(np.abs(u).max(initial=0)))
+
+    def roughness(axis: int) -> float:
+        order = min(6, slabs.shape[axis] - 1)
+        steps = np.diff(u if axis else overhanging(slabs, order).to_window(u), order, axis)
+        return total(np.sum(steps**2), comm) / total(steps.size, comm)
+
+    return all(roughness(axis) <= most**2 for axis, wraps in enumerate(periodic) if not wraps)
 
 
 def _tapered(x: Array, fine: Array, order: int) -> sparse.csr_array:

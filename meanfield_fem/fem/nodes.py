@@ -15,7 +15,8 @@ class MeshNodes(MeshSampling):
     def __init__(self, density: MeshDensity) -> None:
         super().__init__(density)
         dofs, self._map = density.dofmap, density.space.dofmap.index_map
-        self.walls, self.convolved = density.domain.box, self.lattice
+        self.walls = density.domain.box
+        self.convolved, self.convolved_slabs = self.lattice, self.slabs
         self.owned = self._map.size_local
         # A cell's first two dofs are at vertices. Piecewise constants pair up by their numbers.
         self.neighbours = (
@@ -26,12 +27,19 @@ class MeshNodes(MeshSampling):
         self._inverse_mass = np.linalg.inv(self._rule.mass)
         self._cells = self._summed(np.ones((dofs.size, 1))).clip(1)
 
+    @property
+    def coordinates(self) -> Array:
+        return self._density.space.tabulate_dof_coordinates()[:, : self._density.dim]
+
     def spread_values(self, values: Array) -> Array:
-        return self._transfer.spread(values)
+        return self.spread_to_rows(values)
 
     def at_nodes(self, values: Array) -> Array:
         local = self._inverse_mass @ self._rule.test_values(values).transpose(1, 2, 0)
         return self._summed(local.reshape(-1, len(values))) / self._cells
+
+    def from_nodes(self, values: Array) -> Array:
+        return values
 
     def read(self, field: MeshDensity, k: int) -> Array:
         return field.u[k]

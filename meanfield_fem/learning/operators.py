@@ -21,6 +21,7 @@ from ..inverse import Curve, Estimate, sharpen
 from ..losses.knots import graded_splines
 from ..losses.operators.loss import Regression, Residual
 from ..losses.operators.noise import Inputs
+from ..parts import starts
 from ..report.comparisons import MOST_EXPERIMENTS, MOST_POINTS, Balance
 from .operator_priors import OperatorPriors, breaks, drop, widened, with_horizon
 from .request import Call, Request
@@ -232,10 +233,12 @@ def _despite(agreement: Agreement, noises: list[Noise], bias: float) -> Agreemen
 def _balance(pairs: Regression, curve: Curve) -> Balance:
     """Return a sample of f and of the fitted operator's outputs."""
     nodes = pairs.nodes
-    some = spread(nodes.owned, MOST_POINTS // nodes.times.size + 1)
+    edges = starts(nodes.owned, nodes.comm)
+    some = spread(edges[-1], MOST_POINTS // nodes.times.size + 1) - edges[nodes.comm.rank]
+    some = some[(some >= 0) & (some < nodes.owned)]
     f, modelled = pairs.read(pairs.data.f)[:, some], pairs.apply(curve)[:, some]
-    rows = np.reshape([np.indices(f.shape)[0], f, modelled], (3, -1))
-    return Balance.of(CAPTION, "output f", *np.hstack(nodes.comm.allgather(rows)))
+    f, modelled = np.concatenate(nodes.comm.allgather(np.array([f, modelled])), axis=2)
+    return Balance.of(CAPTION, "output f", np.indices(f.shape, float)[0], f, modelled)
 
 
 def learn(call: Call, method: str | None) -> Fit:

@@ -35,7 +35,7 @@ class Field:
 
 
 class Kernels:
-    """Several kernels φᵢ, acting on any v[point] over the domain. Collective on a mesh.
+    """Several kernels φᵢ, acting on any v[point] over the domain. Calls are collective.
 
     A wall cuts through the kink or jump that a kernel has at 0, which costs the lattice its order.
     On an interval the action on a constant is known, so v(x) times the error in that is taken off.
@@ -43,7 +43,8 @@ class Kernels:
 
     def __init__(self, nodes: Nodes, kernels: Kernel, breaks: Array) -> None:
         self._nodes, self._one = nodes, np.ones_like(nodes.weights)
-        self._convolution = Convolution(nodes.convolved, kernels, acting(nodes, breaks))
+        lattice, slabs = nodes.convolved, nodes.convolved_slabs
+        self._convolution = Convolution(lattice, kernels, acting(nodes, breaks), slabs)
         self.size = self._convolution.size
         self._mends: list[Array | float] = [0.0, 0.0, self._convolution.spikes[:, None]]
         length = parallel.total(nodes.weights.sum(), nodes.comm)
@@ -90,7 +91,11 @@ def _on_interval(kernels: Kernel, breaks: Array, x: Array, walls: Array) -> tupl
 
 
 class Operator(Protocol):
-    """A function or an object that returns R_φᵢ[u] for all the kernels, as [kernel, point]."""
+    """A function or an object that returns R_φᵢ[u] for all the kernels, as [kernel, point].
+
+    One that links points only through `phi` may have the attribute `pointwise = True`. It is then
+    given a rank's slab of a large grid, rather than all of it.
+    """
 
     def __call__(self, phi: Kernels, u: Field, /) -> Array: ...
 
@@ -98,6 +103,8 @@ class Operator(Protocol):
 @dataclass(frozen=True)
 class Integral:
     """R_φ[u](x) = ∫ φ(|x − y|) u(y) dy."""
+
+    pointwise = True
 
     def __call__(self, phi: Kernels, u: Field) -> Array:
         return phi.convolve(u.values)
@@ -107,6 +114,8 @@ class Integral:
 class NonlocalDiffusion:
     """R_φ[u](x) = ∫ φ(|x − y|) (u(y) − u(x)) dy, with y inside the domain."""
 
+    pointwise = True
+
     def __call__(self, phi: Kernels, u: Field) -> Array:
         return phi.convolve(u.values) - phi.mass * u.values
 
@@ -114,6 +123,8 @@ class NonlocalDiffusion:
 @dataclass(frozen=True)
 class MeanField:
     """R_φ[u] = ∇·[u (K∗u)], where K(x) = φ(|x|) x/|x|."""
+
+    pointwise = True
 
     def __call__(self, phi: Kernels, u: Field) -> Array:
         carried = np.einsum("idp,dp->ip", phi.force(u.values), u.gradient)

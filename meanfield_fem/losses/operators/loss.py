@@ -1,6 +1,7 @@
 """Least squares at the data's nodes: Aᵢⱼ = mean of R_φᵢ[u] R_φⱼ[u], and bᵢ = mean of R_φᵢ[u] f."""
 
 from collections.abc import Iterator
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Protocol, Self
@@ -9,8 +10,8 @@ import numpy as np
 from scipy import linalg
 
 from ... import parallel
-from ...convolution.grid import along_axes
 from ...convolution.nodes import GridNodes, Nodes
+from ...convolution.slabs import worth_sharing
 from ...core.bases import Basis, BSplines
 from ...core.equations import NormalEquations, Unknown
 from ...core.errors import InputError
@@ -39,19 +40,22 @@ class Fitted(Protocol):
 class Action:
     """An operator on the inputs `u`. Collective.
 
-    A mesh is shared out in space. A grid's inputs are dealt out over the ranks of `across`, and
-    its `scheme` goes to `GridNodes`.
+    A mesh is shared out in space, and so is a large grid if the operator is pointwise. Another
+    grid's inputs are dealt out over the ranks of `across`. Its `scheme` goes to `GridNodes`.
     """
 
     def __init__(
         self, operator: Operator, u: Any, centred: bool, comm: parallel.Comm | None, **scheme: bool
     ) -> None:
-        self._operator, self._u = operator, u
+        self._operator = operator
+        self._inputs: Array | None = None  # [k, node], if they stand in for u
         self.nodes: Nodes
         if isinstance(u, GridDensity):
-            self.comm = self.across = parallel.world(comm)
-            with parallel.together(self.comm):
-                self.nodes = GridNodes(u, centred, **scheme)
+            self.comm = comm = parallel.world(comm)
+            shared = getattr(operator, "pointwise", False) and worth_sharing(u.u.shape[1:], comm)
+            self.across = parallel.SELF if shared else comm
+            with parallel.together(self.across):
+                self.nodes = GridNodes(u, comm if shared else parallel.SELF, centred, **scheme)
         else:
             from ...fem.nodes import MeshNodes
 
@@ -67,14 +71,20 @@ class Action:
         """
         nodes, lattice = self.nodes, self.nodes.convolved
         points, size = max(nodes.comm.allgather(nodes.weights.size)), np.size(kernels(breaks[-1:]))
-        require_memory(
-            8.0 * size * (lattice.dim + 3) * (points + 2**lattice.dim * np.prod(lattice.shape)),
-            f"Applying {size} kernels at {points:,} points",
-            "Use a smaller basis or a coarser grid, or more ranks for a mesh.",
-        )
-        phi = Kernels(nodes, kernels, breaks)
+        padded = 2**lattice.dim * np.prod(lattice.shape) / nodes.convolved_slabs.comm.size
+        with parallel.together(nodes.comm):
+            require_memory(
+                8.0 * size * (lattice.dim + 3) * (points + padded),
+                f"Applying {size} kernels at {points:,} points",
+                "Use a smaller basis or a coarser grid, or more ranks.",
+            )
+        phi, inputs = Kernels(nodes, kernels, breaks), self._inputs if inputs is None else inputs
         for k in parallel.share(nodes.times.size if inputs is None else len(inputs), self.across):
-            u = nodes.snapshots(k, k + 1) if inputs is None else self._resampled(inputs[k])
+            if inputs is None:
+                with parallel.together(nodes.comm):
+                    u = nodes.snapshots(k, k + 1)
+            else:
+                u = nodes.from_nodes(inputs[k : k + 1])
             values = self._operator(phi, Field(nodes, u))
             with parallel.together(nodes.comm):
                 shape = phi.size, nodes.weights.size
@@ -93,12 +103,8 @@ class Action:
 
     def read(self, field: Any) -> Array:
         """Return a density on the same nodes as [k, node]."""
-        return np.array([self.nodes.read(field, k) for k in range(field.times.size)])
-
-    def _resampled(self, u: Array) -> Array:
-        if not isinstance(self.nodes, GridNodes):
-            return u[None]
-        return along_axes(self.nodes.resampling, u.reshape(1, *map(len, self._u.axes)))
+        with parallel.together(self.comm):
+            return np.array([self.nodes.read(field, k) for k in range(field.times.size)])
 
 
 @dataclass(frozen=True)
@@ -132,14 +138,13 @@ class Regression(Action):
     @property
     def u(self) -> Array:
         """The inputs [pair, node]."""
-        return self.read(self.data.u)
+        return self.read(self.data.u) if self._inputs is None else self._inputs
 
     def given(self, inputs: Array) -> Self:
         """Return the same outputs, paired with inputs[pair, node]."""
-        data, u = self.data, self.nodes.wrap(inputs)
-        pairs = OperatorData(data.operator, u, data.f, centred=data.centred)
-        other = type(self)(pairs, self.comm, smooth=self._smooth)
-        other.exploration, other._inexact = self.exploration, self._inexact
+        other = copy(self)
+        other._inputs, other.exploration = inputs, self.exploration
+        other._errors, other._expected = self._errors[:0], 0.0
         return other
 
     def doubt(self, phi: Fitted, draws: Array) -> float:
@@ -162,6 +167,7 @@ class Regression(Action):
         if self._smooth:
             data = self.data
             rival = Action(data.operator, data.u, data.centred, self.comm, smooth=True, rival=True)
+            rival._inputs = self._inputs
             self._inexact = self.distance(rival, phi) / SHAPES
         return self._inexact
 
@@ -227,7 +233,8 @@ class Regression(Action):
         moves = np.zeros((*self._errors.shape[:2], basis.size))
         with parallel.together(self.across):
             for k, rows in self.responses(basis, basis.breaks):
-                rows = np.vstack([rows, nodes.read(self.data.f, k)])
+                with parallel.together(nodes.comm):
+                    rows = np.vstack([rows, nodes.read(self.data.f, k)])
                 own = rows[:, : nodes.owned]
                 sums[0] += own @ own.T
                 moves[:, k] = self._errors[:, k] @ own[:-1].T

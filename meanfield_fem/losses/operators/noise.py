@@ -12,7 +12,6 @@ from scipy import linalg, optimize
 from scipy.spatial import KDTree
 
 from ... import parallel
-from ...core.grid import GridDensity
 from ...core.types import Array
 from ..simulating.noise import patches
 from .loss import Regression
@@ -20,36 +19,36 @@ from .loss import Regression
 WAVES = (150, 400, 500)  # by dimension, each with a sine and a cosine
 DRAWS = 256  # of u − û, over all the pairs
 CHUNK = 2048  # nodes
+SPOTS, AROUND = 128, 256  # roughness is measured on at most so many clusters of so many nodes
 
 
 class Inputs:
     """The samples u[pair, node] at this rank's nodes. All calls are collective."""
 
     def __init__(self, pairs: Regression) -> None:
-        u, nodes = pairs.data.u, pairs.nodes
+        nodes = pairs.nodes
         self._nodes, self._u = nodes, pairs.u
         self._sizes = np.sqrt(self._total(self._u**2) / self._total(self._u[:1] ** 0))
         """The root mean square of each input."""
-        if isinstance(u, GridDensity):
-            x = np.stack(np.meshgrid(*u.axes, indexing="ij"), -1).reshape(-1, u.dim)
-        else:
-            x = u.space.tabulate_dof_coordinates()[:, : u.dim]
-        self._x = x - nodes.walls[0]
+        self._x = nodes.coordinates - nodes.walls[0]
         self._extent = np.ptp(nodes.walls, axis=0)
 
     def roughness(self) -> float:
         """Return the noise level that local polynomials show. The median ignores steps."""
-        own, some = slice(self._nodes.owned), np.flatnonzero(self._sizes)
+        comm, own, some = self._nodes.comm, self._nodes.owned, np.flatnonzero(self._sizes)
         some = some[:: some.size // 8 + 1]
-        mine = np.vstack([self._x.T, self._u[some] / self._sizes[some, None]])[:, own]
-        x, u = np.split(np.hstack(self._nodes.comm.allgather(mine)), [self._extent.size])
+        many = parallel.total(own, comm) > SPOTS * AROUND
+        seen = self._clusters() if many else np.arange(own)
+        mine = np.vstack([self._x[seen].T, self._u[np.ix_(some, seen)] / self._sizes[some, None]])
+        x, u = np.split(np.hstack(comm.allgather(mine)), [self._extent.size])
+        if many:
+            order = np.argsort(self._keys(x.T))  # which no partition changes
+            x, u = x[:, order], u[:, order]
         return float(np.sqrt(np.median(patches(KDTree(x.T), u, np.ones_like(u), u)[1])))
 
     def white(self) -> Array:
         """Return noise [pair, node] of level 1. It is a hash of x, on which all ranks agree."""
-        directions = np.random.default_rng(0).uniform(1, 2, (len(self._u), self._extent.size))
-        phases = 1e6 * (1 + directions @ (self._x / self._extent).T) ** 2
-        return np.sqrt(2) * self._sizes[:, None] * np.sin(phases)
+        return np.sqrt(2) * self._sizes[:, None] * np.sin(1e6 * self._hashes(self._x, len(self._u)))
 
     def smoothed(self) -> tuple[Array, Array, Array, float]:
         """Return û [pair, node], a draw of the noise left in it, draws of u − û, and the level.
@@ -77,6 +76,33 @@ class Inputs:
         fields = self._sum(k, np.concatenate([gains * [terms, draws[0]], draws]) @ frame.T)
         level = float(np.sqrt(variances.sum() / np.sum(self._sizes**2)))
         return fields[0], fields[1], fields[2:], level
+
+    def _hashes(self, x: Array, count: int) -> Array:
+        """Return values [count, node] whose later digits are as good as random."""
+        directions = np.random.default_rng(0).uniform(1, 2, (count, self._extent.size))
+        return (1 + directions @ (x / self._extent).T) ** 2
+
+    def _keys(self, x: Array) -> Array:
+        return 1e4 * self._hashes(x, 1)[0] % 1
+
+    def _clusters(self) -> np.ndarray:
+        """Return this rank's own nodes among those nearest to some random ones of all ranks."""
+        comm, x = self._nodes.comm, self._x[: self._nodes.owned]
+
+        def first(*tables: Array) -> Array:
+            rows = np.vstack(tables)
+            return rows[np.argsort(rows[:, 0])[:SPOTS]]
+
+        def least(*tables: Array) -> Array:
+            return np.sort(np.hstack(tables))[:, :AROUND]
+
+        spots = comm.allreduce(first(np.c_[self._keys(x), x]), first)[:, 1:]
+        tree = KDTree(x, balanced_tree=False)
+        radii = comm.allreduce(tree.query(spots, AROUND)[0], least)[:, -1]
+        # A margin takes in all the nodes that are equally far, whatever the round-off.
+        return np.unique(np.concatenate(tree.query_ball_point(spots, radii * (1 + 1e-6)))).astype(
+            int
+        )
 
     def _total(self, values: Array) -> Array:
         return parallel.total(values[:, : self._nodes.owned].sum(axis=1), self._nodes.comm)
@@ -108,9 +134,11 @@ def _frame(gram: Array, k: Array) -> Array:
     kept = sizes > 1e-9 * sizes[-1]
     roots, directions = np.sqrt(sizes[kept]), directions[:, kept]
     squares = np.tile(np.sum(k**2, axis=1), 2)
-    spectrum = (1 + squares / squares[1] / 4) ** -2.5
-    components = linalg.svd((directions * roots).T * spectrum, full_matrices=False)[0]
-    return directions / roots @ components
+    # Round-off would choose the signs, and mix the components that a symmetric domain makes equal.
+    tilt = np.random.default_rng(0).random(squares.size)
+    spectrum = (1 + squares / squares[1] / 4) ** -2.5 * (1 + 1e-4 * tilt)
+    components, _, waves = linalg.svd((directions * roots).T * spectrum, full_matrices=False)
+    return directions / roots @ components * np.sign(waves @ tilt)
 
 
 def _gains(terms: Array, variance: float) -> Array:

@@ -26,6 +26,7 @@ _HOMES = {
     "Samples": "core.samples",
     "SolverError": "core.errors",
     "Trajectories": "core.trajectories",
+    "TrajectoryFile": "io.frames",
     "assemble": "learning",
     "example": "io.examples",
     "exploration": "learning",

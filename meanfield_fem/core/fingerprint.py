@@ -1,7 +1,7 @@
 """A few numbers that tell one computation's inputs from another's, whatever the round-off."""
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, fields, is_dataclass
 from numbers import Number
@@ -40,7 +40,7 @@ def fingerprint(value: Any) -> list[str | Array]:
         return fingerprint(value.tolist())
     if isinstance(value, Number | str | bytes | range | None):
         return [repr(value)]
-    if isinstance(value, list | tuple):
+    if isinstance(value, Sequence):
         return [str(len(value)), *(part for item in value for part in fingerprint(item))]
     if isinstance(value, Mapping):
         return fingerprint([(key, value[key]) for key in sorted(value, key=str)])

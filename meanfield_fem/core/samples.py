@@ -1,5 +1,6 @@
 """Clouds of unlabelled points."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +14,27 @@ from .types import Array
 FEWEST = 4  # points in a snapshot
 
 
+class StoredClouds(Sequence[Array]):
+    """Clouds of those `sizes`, end to end in points[row, dim], which an index reads and checks."""
+
+    def __init__(self, points: Any, sizes: np.ndarray) -> None:
+        if len(points.shape) != 2 or sizes.sum() != points.shape[0] or sizes.min() < FEWEST:
+            raise InputError("The clouds' sizes do not fit their points. Save the file again.")
+        self.sizes, self.dim = sizes, points.shape[1]
+        self._points, self._edges = points, np.r_[0, sizes.cumsum()]
+
+    def __len__(self) -> int:
+        return self.sizes.size
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(k := range(len(self))[index], range):
+            return tuple(self[each] for each in k)
+        return checks.finite(f"positions[{k}]", self._points[self._edges[k] : self._edges[k + 1]])
+
+    def __repr__(self) -> str:
+        return f"StoredClouds({len(self)} snapshots, on disk)"
+
+
 @dataclass(frozen=True, init=False, eq=False, repr=False)
 class Samples:
     """`positions[time][sample, dim]` at increasing `times`, in any order within a snapshot.
@@ -20,9 +42,10 @@ class Samples:
     Snapshots may differ in size, and in one dimension may be vectors. A row of NaNs is padding,
     and is dropped. They show the same particles each time, and all of them, unless they are
     `independent`: fresh draws from a large population. `nu` is the diffusivity, if it is known.
+    Large samples that `read` finds in the package's own format stay there until they are indexed.
     """
 
-    positions: tuple[Array, ...]
+    positions: Sequence[Array]
     times: Array
     independent: bool
     nu: float | None
@@ -31,21 +54,12 @@ class Samples:
         self, positions: Any, times: ArrayLike, independent: bool = False, nu: float | None = None
     ) -> None:
         times = checks.increasing("times", times, 2)
-        try:
-            clouds = tuple(_cloud(f"positions[{k}]", x) for k, x in enumerate(positions))
-        except TypeError:
-            raise InputError("positions must list an array [sample, dim] for each time.") from None
+        clouds = positions if isinstance(positions, StoredClouds) else _clouds(positions)
         if len(clouds) != times.size:
             raise InputError(
                 f"There are {len(clouds)} snapshots, but {times.size} times. Order the positions "
                 "as positions[time][sample, dim]."
             )
-        for k, x in enumerate(clouds):
-            if x.shape[1] != clouds[0].shape[1]:
-                raise InputError(
-                    f"positions[{k}] has {x.shape[1]} dimensions, but positions[0] has "
-                    f"{clouds[0].shape[1]}. Order each snapshot as [sample, dim]."
-                )
         if not isinstance(independent, bool | np.bool_):
             raise InputError(f"independent must be True or False, but is {independent!r}.")
         vars(self).update(
@@ -57,12 +71,14 @@ class Samples:
 
     @property
     def dim(self) -> int:
-        return self.positions[0].shape[1]
+        clouds = self.positions
+        return clouds.dim if isinstance(clouds, StoredClouds) else clouds[0].shape[1]
 
     @property
     def sizes(self) -> np.ndarray:
         """The number of points in each snapshot."""
-        return np.array([len(x) for x in self.positions])
+        clouds = self.positions
+        return np.array(clouds.sizes if isinstance(clouds, StoredClouds) else [*map(len, clouds)])
 
     def __repr__(self) -> str:
         least, most = self.sizes.min(), self.sizes.max()
@@ -72,6 +88,20 @@ class Samples:
             f"Samples({count} {kind} in {self.dim}D, {self.times.size} snapshots from "
             f"t = {self.times[0]:g} to {self.times[-1]:g})"
         )
+
+
+def _clouds(positions: Any) -> tuple[Array, ...]:
+    try:
+        clouds = tuple(_cloud(f"positions[{k}]", x) for k, x in enumerate(positions))
+    except TypeError:
+        raise InputError("positions must list an array [sample, dim] for each time.") from None
+    for k, x in enumerate(clouds):
+        if x.shape[1] != clouds[0].shape[1]:
+            raise InputError(
+                f"positions[{k}] has {x.shape[1]} dimensions, but positions[0] has "
+                f"{clouds[0].shape[1]}. Order each snapshot as [sample, dim]."
+            )
+    return clouds
 
 
 def _cloud(name: str, values: Any) -> Array:

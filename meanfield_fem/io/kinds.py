@@ -1,6 +1,8 @@
 """What each kind of data keeps in the package's own HDF5 container."""
 
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -9,14 +11,16 @@ import numpy as np
 
 from ..core.errors import InputError
 from ..core.grid import GridDensity
-from ..core.limits import require_memory
-from ..core.samples import Samples
+from ..core.samples import Samples, StoredClouds
 from ..core.trajectories import FIELDS, Trajectories
-from ..parallel import Comm, together
-from .archive import DESCRIPTION, open_archive, restore, store, write_archive
+from ..core.types import Array
+from ..parallel import Comm, share, together
+from ..parts import Part
+from .archive import DESCRIPTION, open_archive, restore, write_archive
+from .blocks import frames_part, grid_part, points_part
 from .files import PathLike, parsing
 from .hints import Hints
-from .stored import CHUNK, StoredArray
+from .stored import StoredArray
 
 if TYPE_CHECKING:
     from ..fem.density import MeshDensity
@@ -27,11 +31,16 @@ TRAJECTORIES = "set of trajectories"
 _TRACK_FACTS = ("times", "masses", "box", "nu")
 SAMPLES = "set of samples"
 _SAMPLE_FACTS = ("times", "independent", "nu")
+LOADED = 2**20  # numbers, up to which stored samples are read at once
 
 
 def read_archive(path: Path, hints: Hints, comm: Comm) -> Any:
     """Read stored data, whatever number of ranks wrote them. Collective."""
-    readers = {GRID: read_grid, TRAJECTORIES: read_trajectories, SAMPLES: read_samples}
+    readers: dict[str, Callable[[h5py.File, Path], Any]] = {
+        GRID: read_grid,
+        TRAJECTORIES: read_trajectories,
+        SAMPLES: partial(read_samples, comm=comm),
+    }
     with ExitStack() as stack:
         with together(comm), parsing(path, DESCRIPTION):
             file = stack.enter_context(open_archive(path, [MESH, *readers]))
@@ -53,19 +62,9 @@ def read_archive(path: Path, hints: Hints, comm: Comm) -> Any:
 
 
 def write_grid(path: PathLike, density: GridDensity, comm: Comm) -> None:
-    """Store a grid density, a few snapshots at a time. Collective."""
-
-    def fill(file: h5py.File) -> None:
-        store(file, "axes", density.axes)
-        for name in _GRID_FACTS:
-            store(file, name, getattr(density, name))
-        count, *points = density.u.shape
-        step = int(np.clip(CHUNK // np.prod(points), 1, count))
-        u = file.create_dataset("u", density.u.shape, "f8", chunks=(step, *points), fletcher32=True)
-        for start in range(0, count, step):
-            u[start : start + step] = density.snapshots(start, min(start + step, count))
-
-    write_archive(path, GRID, comm, {}, fill)
+    """Store a grid density, of which each rank writes its part. Collective."""
+    facts = {name: getattr(density, name) for name in ("axes", *_GRID_FACTS)}
+    write_archive(path, GRID, comm, facts | {"u": grid_part(density, comm)})
 
 
 def write_mesh(path: PathLike, density: "MeshDensity", comm: Comm) -> None:
@@ -83,27 +82,23 @@ def read_grid(file: h5py.File, path: Path) -> GridDensity:
 
 
 def write_trajectories(path: PathLike, paths: Trajectories, comm: Comm) -> None:
-    """Store trajectories, a few frames at a time. Collective."""
+    """Store trajectories, of which each rank writes its part. Collective."""
+    fields = {
+        name: frames_part(paths.positions.shape, partial(paths.frames, name), comm)
+        for name in FIELDS
+        if getattr(paths, name) is not None
+    }
+    write_frames(path, paths, paths.times, fields, comm)
 
-    def fill(file: h5py.File) -> None:
-        for name in _TRACK_FACTS:
-            store(file, name, getattr(paths, name))
-        labels, indices = paths.kinds
-        store(file, "labels", labels)
-        store(file, "species", None if paths.species is None else indices)
-        runs, frames, count, dim = shape = paths.positions.shape
-        step = int(np.clip(CHUNK // (count * dim), 1, frames))
-        batch = int(np.clip(CHUNK // (step * count * dim), 1, runs))
-        chunks = batch, step, min(count, CHUNK), dim
-        for name in FIELDS:
-            if getattr(paths, name) is not None:
-                dataset = file.create_dataset(name, shape, "f8", chunks=chunks, fletcher32=True)
-                for run in range(0, runs, batch):
-                    for frame in range(0, frames, step):
-                        part = slice(run, run + batch), slice(frame, frame + step)
-                        dataset[part] = paths.frames(name, *part)
 
-    write_archive(path, TRAJECTORIES, comm, {}, fill)
+def write_frames(
+    path: PathLike, like: Trajectories, times: Array, fields: Mapping[str, Part], comm: Comm
+) -> None:
+    """Store the ranks' parts of the `fields`, with the masses and so on of `like`. Collective."""
+    labels, indices = like.kinds
+    facts = {name: getattr(like, name) for name in _TRACK_FACTS} | {"times": times}
+    kinds = {"labels": labels, "species": None if like.species is None else indices}
+    write_archive(path, TRAJECTORIES, comm, {**facts, **kinds, **fields})
 
 
 def read_trajectories(file: h5py.File, path: Path) -> Trajectories:
@@ -118,19 +113,18 @@ def read_trajectories(file: h5py.File, path: Path) -> Trajectories:
 
 
 def write_samples(path: PathLike, samples: Samples, comm: Comm) -> None:
-    """Store the clouds end to end, with their sizes. Collective."""
-
-    def fill(file: h5py.File) -> None:
-        for name in _SAMPLE_FACTS:
-            store(file, name, getattr(samples, name))
-        store(file, "sizes", samples.sizes)
-        store(file, "points", np.concatenate(samples.positions))
-
-    write_archive(path, SAMPLES, comm, {}, fill)
+    """Store the clouds end to end, with their sizes. Each rank writes some. Collective."""
+    facts = {name: getattr(samples, name) for name in (*_SAMPLE_FACTS, "sizes")}
+    write_archive(path, SAMPLES, comm, facts | {"points": points_part(samples, comm)})
 
 
-def read_samples(file: h5py.File, path: Path) -> Samples:
-    """Return the samples in an open file."""
-    require_memory(2 * file["points"].nbytes, "Holding these samples", "Store fewer of them.")
-    clouds = np.split(restore(file["points"]), np.cumsum(restore(file["sizes"]))[:-1])
-    return Samples(clouds, **{name: restore(file[name]) for name in _SAMPLE_FACTS})
+def read_samples(file: h5py.File, path: Path, comm: Comm) -> Samples:
+    """Return the samples in an open file, where large ones stay. This rank checks its share."""
+    facts = {name: restore(file[name]) for name in _SAMPLE_FACTS}
+    points, sizes = StoredArray(file["points"], path), restore(file["sizes"])
+    if file["points"].size <= LOADED:
+        return Samples(np.split(points[:], np.cumsum(sizes)[:-1]), **facts)
+    clouds = StoredClouds(points, sizes)
+    for k in share(len(clouds), comm):
+        clouds[k]  # damage is found now, while all ranks can still hear of it
+    return Samples(clouds, **facts)

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any
 import h5py
 import numpy as np
 
+from ..convolution.reading import read
 from ..core.errors import InputError
 from ..core.grid import GridDensity
-from ..parallel import SELF, Comm, on_root, world
+from ..parallel import Comm, share, world
 from ..parts import BLOCK, Part, starts
 from .files import PathLike
 from .hdf5 import write_hdf5
@@ -42,23 +43,29 @@ def write_paraview(
     if Path(path).suffix != _SUFFIX:
         raise InputError(f"{path}: ParaView knows the format by its name. End it in {_SUFFIX}.")
     if isinstance(density, GridDensity):
-        on_root(world(comm), lambda: _write(path, density.times, _on_grid(density), SELF))
+        _write(path, density.times, _on_grid(density, world(comm)), world(comm))
     else:
         _write(path, density.times, _on_mesh(density), density.mesh.comm)
 
 
-def _on_grid(density: GridDensity) -> _Piece:
-    shape = tuple(map(len, density.axes))
-    points = np.zeros((*shape, 3))
-    points[..., : density.dim] = np.stack(np.meshgrid(*density.axes, indexing="ij"), axis=-1)
-    index = np.arange(np.prod(shape)).reshape(shape)
-    first = index[(slice(-1),) * density.dim].reshape(-1, 1)
-    corners = index[(slice(2),) * density.dim].ravel(order="F")
+def _on_grid(density: GridDensity, comm: Comm) -> _Piece:
+    """Return this rank's rows of points, and the cells that start at them."""
+    (x, *others), shape = density.axes, tuple(map(len, density.axes))
+    rows = share(x.size, comm)
+    slab = slice(rows.start, rows.stop)
+    points = np.zeros((len(rows), *shape[1:], 3))
+    points[..., : density.dim] = np.stack(np.meshgrid(x[slab], *others, indexing="ij"), axis=-1)
+
+    def numbers(*indices: Any) -> Any:
+        return np.ravel_multi_index(np.ix_(*indices), shape)
+
+    first = numbers(np.arange(x.size - 1)[slab], *(range(n - 1) for n in shape[1:]))
+    corners = numbers(*[range(2)] * density.dim).ravel(order="F")
     return _Piece(
         points.reshape(-1, 3),
-        first + corners,
+        first.reshape(-1, 1) + corners,
         _BOXES[density.dim],
-        (density.snapshots(k, k + 1).ravel() for k in range(density.times.size)),
+        (read(density, k, k + 1, slab).ravel() for k in range(density.times.size)),
     )
 
 

@@ -17,8 +17,7 @@ def write(path: PathLike, data: Any, comm: Comm | None = None) -> None:
 
     Collective over `comm`, or over the mesh's ranks for a mesh density.
     """
-    if Path(path).suffix.lower() not in (".h5", ".hdf5"):
-        raise InputError(f"{path}: data are written as HDF5. End the name with .h5.")
+    check_suffix(path)
     if isinstance(data, GridDensity):
         return write_grid(path, data, world(comm))
     if isinstance(data, Trajectories):
@@ -34,3 +33,8 @@ def write(path: PathLike, data: Any, comm: Comm | None = None) -> None:
         f"but got a {type(data).__name__}. "
         "Write experiments one to a file, and a fit with fit.save(path)."
     )
+
+
+def check_suffix(path: PathLike) -> None:
+    if Path(path).suffix.lower() not in (".h5", ".hdf5"):
+        raise InputError(f"{path}: data are written as HDF5. End the name with .h5.")

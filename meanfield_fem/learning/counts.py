@@ -35,7 +35,8 @@ def obstacle(samples: Samples) -> str | None:
         return f"takes up to {MOST_DIMENSIONS} dimensions, not {samples.dim}"
     if not samples.independent and np.ptp(samples.sizes):
         return "takes all the particles each time, or fresh draws, but these clouds differ in size"
-    if not np.ptp(np.vstack(samples.positions), axis=0).any():
+    first = samples.positions[0][0]
+    if all((x == first).all() for x in samples.positions):
         return "needs points apart, but those of an experiment all coincide"
     if samples.independent and samples.times.size > MOST_SNAPSHOTS:
         return f"takes up to {MOST_SNAPSHOTS} snapshots of fresh draws, not {samples.times.size}"

@@ -9,6 +9,7 @@ import numpy as np
 from ..core.types import Array
 from . import schemes
 from .dynamics import Dynamics
+from .frames import Keep
 
 MOST_STEPS = 10**8
 _WINDOW = 20_000  # steps, after which a run's pace is compared with MOST_STEPS
@@ -69,18 +70,22 @@ def march(
     control: schemes.Control | float,
     brownian: Brownian | None,
     times: Array,
-    states: Array,
+    start: Array,
+    keep: Keep,
     progress: Callable[[float], None],
-) -> Array:
-    """Fill states[run, time, order, particle, dim] from their first frame, and return the time
-    that each run has reached. `control` may be a fixed step, which is shortened to meet `times`.
+) -> tuple[Array, np.ndarray]:
+    """Hand the frames from start[run, order, particle, dim] to `keep`, and return the time that
+    each run has reached, and its number of frames. `control` may be a fixed step, which is
+    shortened to meet `times`.
     """
-    y, rows = states[:, 0].copy(), np.arange(len(states))
+    y, rows, frame = start.copy(), np.arange(len(start)), np.zeros(len(start), int)
+    keep(rows, frame, y)
     spans, duration = np.diff(times), times[-1] - times[0]
     reached, marks = np.full(len(y), times[-1]), np.zeros(len(y))
+    made = np.full(len(y), times.size)
     if not spans.size:
-        return reached
-    rate, frame, left = dynamics(y, rows), np.zeros(len(y), int), np.full(len(y), spans[0])
+        return reached, made
+    rate, left = dynamics(y, rows), np.full(len(y), spans[0])
     wanted = np.full(len(y), control) if isinstance(control, float) else control.opening(rate)
     calm, count = np.zeros(len(y), int), 0
     while rows.size:
@@ -126,13 +131,14 @@ def march(
             marks[rows] = elapsed
         if failed.any():
             reached[rows[failed]] = (times[frame + 1] - left)[failed]
+            made[rows[failed]] = frame[failed] + 1
         if (arrived := good & ~failed & (left <= 1e-12 * spans[frame])).any():
             frame[arrived] += 1
-            states[rows[arrived], frame[arrived]] = y[arrived]
+            keep(rows[arrived], frame[arrived], y[arrived])
             left[arrived] = spans[np.minimum(frame[arrived], spans.size - 1)]
             progress(frame.min() / spans.size)
         if not (going := ~failed & (frame < spans.size)).all():
             control = control if isinstance(control, float) else control.of(going)
             y, rate, left, wanted = y[going], rate[going], left[going], wanted[going]
             rows, frame, calm = rows[going], frame[going], calm[going]
-    return reached
+    return reached, made

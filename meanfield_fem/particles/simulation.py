@@ -16,12 +16,12 @@ from numpy.typing import ArrayLike
 
 from ..core import checks
 from ..core.errors import InputError, SolverError
-from ..core.limits import require_memory
 from ..core.trajectories import Trajectories
 from ..core.types import Array, Kernel, Progress, silent
 from ..parallel import Comm, share, together, total, world
 from . import schemes
 from .dynamics import Dynamics, nearest_image_reach
+from .frames import InMemory, Keeper
 from .marching import MOST_STEPS, Brownian, march
 from .tabulation import tabulate
 
@@ -51,6 +51,7 @@ def simulate(
     drift: Callable[[Array], Array] | None = None,
     step: float | None = None,
     rtol: float | None = None,
+    into: Keeper | None = None,
     comm: Comm | None = None,
     progress: Progress = silent,
 ) -> Trajectories:
@@ -60,43 +61,40 @@ def simulate(
     a on b too unless (b, a) is given. Kernels are cut at `reach`, which in a periodic `box` is by
     default half its smallest width. Steps are chosen to meet `rtol`, unless `step` fixes them. A
     blow-up raises SolverError, whose `partial` has the frames that all runs reached.
+
+    Every rank holds the result, unless `into` is a `TrajectoryFile`, where the frames then stay.
     """
     comm = world(comm)
     with together(comm):
         nu, seed = checks.number("nu", nu), checks.integer("seed", seed, 0)
         times = checks.increasing("times", times)
         y = _first_state(start, velocities, order, alignment)
-        check_size(y.size * times.size)
-        first = Trajectories(y[:, :1], times[:1], masses=masses, species=species, box=box)
+        if into is not None and not callable(into):
+            raise InputError(f"into is {into!r}. Pass into=mf.TrajectoryFile(path).")
+        first = Trajectories(y[:, :1], times[:1], masses=masses, species=species, box=box, nu=nu)
         dynamics = _dynamics(first, phi, alignment, order, coupling, normalization, reach, drift)
         scheme, control = _method(first, dynamics, order, nu, step, rtol, times[-1] - times[0])
-        states, reached = np.zeros((len(y), times.size, *y.shape[1:])), np.zeros(len(y))
-        mine, size = share(len(y), comm), max(1, _BATCH // y[0].size)
+    mine, size = share(len(y), comm), max(1, _BATCH // y[0].size)
+    store = (into or InMemory)((len(y), times.size, *y.shape[1:]), size, comm)
+    reached, frames = np.zeros(len(y)), np.zeros(len(y), int)
+    with together(comm):
         for done in range(0, len(mine), size):
             runs = mine[done : done + size]
             part = slice(runs.start, runs.stop)
-            states[part, 0], states[part, 1:] = y[part], np.nan
             brownian = Brownian(nu, seed, runs, y.shape[2:]) if nu else None
 
             def report(fraction: float, done: int = done, count: int = len(runs)) -> None:
                 progress("Simulating", (done + fraction * count) / len(mine))
 
-            with np.errstate(all="ignore"):
+            with np.errstate(all="ignore"), store.batch(runs) as keep:
                 batch = replace(dynamics, lists={})
                 steps = control if isinstance(control, float) else control.of(part)
-                reached[part] = march(batch, scheme, steps, brownian, times, states[part], report)
-    states, reached = total(states, comm), total(reached, comm)
-    frames = np.isfinite(states[:, :, 0, 0, 0]).sum(axis=1)
+                reached[part], frames[part] = march(
+                    batch, scheme, steps, brownian, times, y[part], keep, report
+                )
+    reached, frames = total(reached, comm), total(frames, comm)
     kept = frames.min()
-    paths = Trajectories(
-        states[:, :kept, 0],
-        times[:kept],
-        velocities=states[:, :kept, 1] if order == 2 else None,
-        masses=masses,
-        species=species,
-        box=box,
-        nu=nu,
-    )
+    paths = store.trajectories(first, times[:kept])
     if kept < times.size:
         run = np.where(frames == kept, reached, np.inf).argmin()
         remedy = (
@@ -110,11 +108,6 @@ def simulate(
             paths,
         )
     return paths
-
-
-def check_size(values: int) -> None:
-    """Refuse a result that cannot fit. Every rank holds it, and gathering it takes a copy."""
-    require_memory(16.0 * values, f"Keeping {values:,} numbers", "Ask for fewer times or runs.")
 
 
 def _first_state(start: ArrayLike, velocities: Any, order: int, alignment: Kernels) -> Array:

@@ -14,8 +14,8 @@ from pydantic import (
 )
 
 from ...core.errors import InputError
+from ...core.limits import require_memory
 from ...core.types import Array
-from ...particles.simulation import check_size
 from .formulas import formula
 from .forward import KernelTable, TimeTable
 from .schema import Table
@@ -136,7 +136,8 @@ class ParticleCase(Table):
         """Return the keywords of `simulate`. Each run's start depends on its index and the seed."""
         groups, times = self.particles, self.time.values()
         sizes, dim = [group.size for group in groups], groups[0].positions.dim
-        check_size(self.runs * times.size * self.order * sum(sizes) * dim)
+        count = self.runs * sum(sizes)
+        require_memory(32.0 * count * dim, f"Starting {count:,} particles", "Ask for fewer runs.")
         states = np.zeros((2, self.runs, sum(sizes), dim))
         for run in range(self.runs):
             random = np.random.default_rng([self.seed, run, 1])

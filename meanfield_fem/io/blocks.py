@@ -1,0 +1,97 @@
+"""How grids, trajectories and samples are cut into a file's chunks, and which a rank writes."""
+
+from collections.abc import Callable, Iterator
+from itertools import pairwise
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from ..convolution.reading import read
+from ..convolution.slabs import LARGE
+from ..core.grid import GridDensity
+from ..core.samples import Samples
+from ..core.types import Array
+from ..parallel import Comm, share
+from ..parts import BLOCK, Part
+from .stored import CHUNK
+
+SLABS = 16  # to a snapshot of a wide grid, unless that takes a chunk below 1/8 of a block
+
+
+def grid_part(density: GridDensity, comm: Comm) -> Part:
+    """Return this rank's part of u. A chunk is a slab of a wide grid, or some whole snapshots."""
+    count, height, *rest = shape = tuple(density.u.shape)
+    times, rows, size = range(count), range(height), prod(shape[1:])
+    if rest and size >= LARGE:
+        chunks = 1, evenly(height, min(max(size // SLABS, BLOCK // 8), BLOCK) // prod(rest)), *rest
+        rows = _whole_chunks(height, chunks[1], comm)
+        step = max(1, CHUNK // max(len(rows) * prod(rest), 1))
+    else:
+        step = evenly(count, CHUNK // size)
+        chunks = step, min(height, CHUNK), *rest
+        times = _whole_chunks(count, step, comm)
+    slab = slice(rows.start, rows.stop)
+    pieces = (
+        ((when, slab), read(density, when.start, when.stop, slab))
+        for when in _slices(times if rows else range(0), step)
+    )
+    return Part(shape, float, chunks, pieces)
+
+
+def frame_chunks(shape: tuple[int, ...]) -> tuple[int, ...]:
+    """Return the chunks of an array [run, time, particle, dim]."""
+    runs, frames, count, dim = shape
+    step = evenly(frames, CHUNK // (count * dim))
+    return evenly(runs, CHUNK // (step * count * dim)), step, evenly(count, CHUNK), dim
+
+
+def frames_part(
+    shape: tuple[int, ...], frames: Callable[[slice, slice], Array], mine: range | Comm
+) -> Part:
+    """Return a part of the array [run, time, particle, dim] that `frames(runs, times)` reads.
+
+    That is this rank's share of the chunks, or the runs that are `mine`, of which several chunks
+    are read at once.
+    """
+    batch, step, *_ = chunks = frame_chunks(shape)
+    runs = list(
+        _slices(mine, 4 * batch) if isinstance(mine, range) else _slices(range(shape[0]), batch)
+    )
+    times = list(_slices(range(shape[1]), step))
+    count = len(runs) * len(times)
+    numbers = range(count) if isinstance(mine, range) else share(count, mine)
+    places = ((runs[k // len(times)], times[k % len(times)]) for k in numbers)
+    return Part(shape, float, chunks, ((place, frames(*place)) for place in places))
+
+
+def points_part(samples: Samples, comm: Comm) -> Part:
+    """Return this rank's part of the clouds, end to end. Small ones are written together."""
+    edges, dim = np.r_[0, samples.sizes.cumsum()], samples.dim
+    crossing = np.diff(edges * dim // CHUNK) > 0
+    cuts = [0, *np.flatnonzero(crossing[:-1] | crossing[1:]) + 1, crossing.size]
+    mine = share(len(cuts) - 1, comm)
+
+    def pieces() -> Iterator[tuple[Any, Array]]:
+        for first, last in pairwise(cuts[mine.start : mine.stop + 1]):
+            clouds = samples.positions[first:last]
+            points = np.concatenate(clouds) if len(clouds) > 1 else clouds[0]
+            yield slice(edges[first], edges[last]), points
+
+    return Part((edges[-1], dim), float, (evenly(edges[-1], BLOCK // dim), dim), pieces())
+
+
+def evenly(count: int, most: int) -> int:
+    """Return the least step, of 1 or more, that cuts `count` into as few pieces as `most` does."""
+    return -(-count // -(-count // max(most, 1)))
+
+
+def _whole_chunks(count: int, step: int, comm: Comm) -> range:
+    mine = share(-(-count // step), comm)
+    return range(count)[mine.start * step : mine.stop * step]
+
+
+def _slices(span: range, step: int) -> Iterator[slice]:
+    """Cut `span` at the multiples of `step`."""
+    inner = range((span.start // step + 1) * step, span.stop, step)
+    return (slice(a, b) for a, b in pairwise([span.start, *inner, span.stop]) if a < b)

@@ -1,6 +1,6 @@
 """Sharing out work over MPI ranks, reductions, and raising one error on every rank."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from typing import Any
@@ -36,6 +36,11 @@ def total(values: Any, comm: Comm) -> Any:
     summed = np.array(values, order="C")
     comm.Allreduce(MPI.IN_PLACE, summed)
     return summed[()]
+
+
+def joined[T](mine: Sequence[T], comm: Comm) -> list[T]:
+    """Return all the ranks' items, in the order of the ranks. Collective."""
+    return [item for part in (comm.allgather(mine) if comm.size > 1 else [mine]) for item in part]
 
 
 def exchange(sent: list[np.ndarray], received: list[np.ndarray], comm: Comm) -> None:

@@ -98,7 +98,7 @@ def shared[Task, Result](
     for start in range(len(results), len(tasks), comm.size):
         with parallel.together(comm), Ledger.using(None):
             mine = [work(task) for task in tasks[start : start + comm.size][comm.rank :][:1]]
-        results += (new := [result for part in comm.allgather(mine) for result in part])
+        results += (new := parallel.joined(mine, comm))
         progress("studying", len(results) / len(tasks))
         ledger.add(new)
     return results

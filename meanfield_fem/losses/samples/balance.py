@@ -11,10 +11,12 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from scipy.interpolate import CubicSpline
 from scipy.spatial.distance import pdist
 
 from ... import parallel
+from ...convolution.slabs import along
 from ...core.bases import Basis, BSplines
 from ...core.errors import InputError
 from ...core.exploration import Exploration
@@ -45,7 +47,7 @@ class Clouds:
             for groups in self._groups.values():
                 mine.append(work(groups))
                 self._progress(stage, len(mine) / len(self._groups))
-        return [result for part in self._comm.allgather(mine) for result in part]
+        return parallel.joined(mine, self._comm)
 
     def distances(self) -> Array:
         """Return a sample of the distances between pairs, from all snapshots."""
@@ -80,6 +82,25 @@ def windows(times: Array, most: int) -> Array:
     return np.array([np.interp(np.arange(intervals), peaks, row) for row in np.eye(count)])
 
 
+def _rules(times: Array) -> tuple[sparse.csr_array, sparse.csr_array]:
+    """Return the integrals [interval, time] of the broken line and of the cubic spline.
+
+    A value's influence on a spline halves at least from knot to knot, so values that lie far
+    enough apart share one spline here.
+    """
+    steps, width = np.diff(times)[:, None], min(times.size, 96)
+    combs = np.eye(width)[np.arange(times.size) % width]
+    cubic = np.diff(CubicSpline(times, combs).antiderivative()(times), axis=0)
+    trapezoid = steps * (combs[1:] + combs[:-1]) / 2
+    # Between very uneven times, a cubic magnifies the noise.
+    cubic = np.where(np.abs(cubic).sum(axis=1, keepdims=True) < 2 * steps, cubic, trapezoid)
+    first = np.clip(np.arange(len(steps)) - width // 2, 0, times.size - width)[:, None]
+    places = (first + (np.arange(width) - first) % width).ravel(), width * np.arange(times.size)
+    line, spline = (sparse.csr_array((w.ravel(), *places), copy=True) for w in (trapezoid, cubic))
+    line.eliminate_zeros()
+    return line, spline
+
+
 class Balance:
     """J c − ν D = y + noise, with a row for each window of time and each test. Collective."""
 
@@ -93,13 +114,8 @@ class Balance:
         stacked = Moments(*map(np.array, zip(*found, strict=True)))
         self._moments = m = stacked._replace(work=stacked.work @ change)
 
-        times, unit = samples.times, np.eye(samples.times.size)
-        self._trapezoid = np.diff(times)[:, None] * (unit[1:] + unit[:-1]) / 2
-        cubic = np.diff(CubicSpline(times, unit).antiderivative()(times), axis=0)
-        # Between very uneven times, a cubic magnifies the noise.
-        tame = np.abs(cubic).sum(axis=1) < 2 * np.diff(times)
-        self._rule = hats @ np.where(tame[:, None], cubic, self._trapezoid)
-        self._change = hats @ np.diff(unit, axis=0)
+        self._trapezoid, cubic = _rules(samples.times)
+        self._rule, self._change = hats @ cubic, -np.diff(hats, prepend=0, append=0)
         self.J = np.tensordot(self._rule, m.work, 1).reshape(-1, basis.size)
         self.D, self.y = (self._rule @ m.laplacian).ravel(), -(self._change @ m.energy).ravel()
 
@@ -132,7 +148,7 @@ class Balance:
         sizes = np.abs(self._rule) @ (np.abs(m.work @ c) + nu * np.abs(m.laplacian))
         total = np.outer(gap, gap) + np.diag(PRECISION**2 * (sizes.ravel() ** 2 + self.y**2))
         if not self.clouds.samples.independent:
-            martingale = np.tensordot(self._trapezoid, m.power, 1) / self._population
+            martingale = along([self._trapezoid], m.power[None])[0] / self._population
             total += 2 * (jitter or nu) * _spread(hats, martingale)
         if not self.drawn:
             return total + _spread(self._change, np.array(self._dealing)) + self._flicker(rates)

@@ -36,7 +36,7 @@ class Census:
         self.comm = comm
         self.dim, self.box = samples.dim, (box := _box(samples))
         mine = [box.of_points(samples.positions[k]) for k in parallel.share(self.times.size, comm)]
-        self.values = np.array([modes for part in comm.allgather(mine) for modes in part])
+        self.values = np.array(parallel.joined(mine, comm))
         self.shape = tuple(n // 2 for n in box.shape)
         self.bumps = self._gaussians(WIDTH**2, 2)
         """Matrices [bump, cell], by axis."""

@@ -31,11 +31,20 @@ def part(count: int, index: int, parts: int) -> range:
 
 def total(values: Any, comm: Comm) -> Any:
     """Return the sum of an array or a number over the ranks. Collective."""
+    return _reduced(values, comm, MPI.SUM)
+
+
+def greatest(values: Any, comm: Comm) -> Any:
+    """Return the maximum of an array or a number over the ranks, entry by entry. Collective."""
+    return _reduced(values, comm, MPI.MAX)
+
+
+def _reduced(values: Any, comm: Comm, operation: MPI.Op) -> Any:
     if comm.size == 1:
         return values
-    summed = np.array(values, order="C")
-    comm.Allreduce(MPI.IN_PLACE, summed)
-    return summed[()]
+    reduced = np.array(values, order="C")
+    comm.Allreduce(MPI.IN_PLACE, reduced, operation)
+    return reduced[()]
 
 
 def joined[T](mine: Sequence[T], comm: Comm) -> list[T]:

@@ -7,6 +7,7 @@ import dolfinx
 import numpy as np
 
 from ..core.errors import SolverError
+from ..fem.boxes import box_mesh
 from ..fem.density import MeshDensity
 from ..fem.msh import read_mesh
 from ..fem.solver import ForwardSolver
@@ -60,15 +61,7 @@ def run(arguments: Namespace, comm: Comm) -> None:
 def _mesh(table: MeshTable, beside: Path, comm: Comm) -> dolfinx.mesh.Mesh:
     if table.file is not None:
         return read_mesh(beside / Path(table.file).expanduser(), comm)
-    corners, cell = list(np.transpose(table.ranges)), dolfinx.mesh.CellType
-    match table.counts:
-        case [count]:
-            return dolfinx.mesh.create_interval(comm, count, table.ranges[0])
-        case [_, _]:
-            shape = cell.triangle if table.simplices else cell.quadrilateral
-            return dolfinx.mesh.create_rectangle(comm, corners, table.counts, shape)
-    shape = cell.tetrahedron if table.simplices else cell.hexahedron
-    return dolfinx.mesh.create_box(comm, corners, table.counts, shape)
+    return box_mesh(np.transpose(table.ranges), table.counts, comm, table.simplices)
 
 
 def _write(density: MeshDensity, folder: ResultFolder) -> None:

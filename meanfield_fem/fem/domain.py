@@ -6,13 +6,12 @@ from functools import cached_property
 import basix
 import dolfinx
 import numpy as np
-from mpi4py import MPI
 from scipy.spatial import KDTree
 
 from ..core import checks
 from ..core.errors import InputError
 from ..core.types import Array
-from ..parallel import Comm, total
+from ..parallel import Comm, greatest, total
 
 type Periodic = bool | Sequence[bool]
 
@@ -21,8 +20,7 @@ NEAR = 0.05  # a point this far outside a cell, in units of the cell, counts as 
 
 def largest(values: Array, comm: Comm) -> float:
     """Return the largest of all ranks' values and 0. Collective."""
-    mine = float(values.max(initial=0))
-    return mine if comm.size == 1 else comm.allreduce(mine, MPI.MAX)
+    return float(greatest(float(values.max(initial=0)), comm))
 
 
 class Domain:
@@ -120,8 +118,8 @@ class Domain:
             found = which[nearest]
             best[found], cells[found] = gap[nearest], cell[nearest]
             reference[found] = inside[nearest]
-        holder = np.argmin(self.comm.allgather(best), axis=0)
-        held = np.flatnonzero((holder == self.comm.rank) & (best <= NEAR))
+        claims = (best == -greatest(-best, self.comm)) * (self.comm.size - self.comm.rank)
+        held = np.flatnonzero((claims == greatest(claims, self.comm)) & (best <= NEAR))
         return held, cells[held], reference[held]
 
     @cached_property

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..convolution.lattice import Lattice
 from ..convolution.scattered import Scattered, covering
-from ..convolution.slabs import Slabs, within, worth_sharing
+from ..convolution.slabs import Slabs, worth_sharing
 from ..core.types import Array
 from ..parallel import total
 from .domain import Domain
@@ -177,17 +177,10 @@ class Transfer:
         self._points = Scattered(lattice, points - domain.box[0], shared)
         self.slabs = Slabs(lattice.shape, domain.comm, self._points.window) if shared else None
 
-    def spread(self, values: Array) -> Array:
-        """Return the masses [j, *lattice] of u dx, for u[j, point], whole on every rank."""
-        masses = self._points.spread(values * self._weights)
-        if self.slabs:
-            part, masses = masses, np.zeros((len(values), *self.lattice.shape))
-            masses[within(self.slabs.window)] = part
-        return total(masses, self._comm)
-
     def sources(self, values: Array) -> Array:
-        """Return the masses of u dx as a convolution over `slabs` takes them."""
-        return self._points.spread(values * self._weights) if self.slabs else self.spread(values)
+        """Return the masses [j, *window] of u dx, for u[j, point], as a convolution takes them."""
+        masses = self._points.spread(values * self._weights)
+        return masses if self.slabs else total(masses, self._comm)
 
     def gather(self, fields: Array) -> Array:
         """Return fields[j, *lattice], or those on the window, as [j, point]. Not collective."""

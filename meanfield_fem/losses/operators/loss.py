@@ -99,7 +99,7 @@ class Action:
         """Return R_φ[uₖ] as [k, node], for u or else for inputs[k, node]."""
         with parallel.together(self.across):
             rows = [row[0] for _, row in self.responses(phi, phi.basis.breaks, inputs)]
-        return np.array([row for part in self.across.allgather(rows) for row in part])
+        return np.array(parallel.joined(rows, self.across))
 
     def read(self, field: Any) -> Array:
         """Return a density on the same nodes as [k, node]."""

@@ -35,10 +35,11 @@ class Clouds:
 
     def __init__(self, samples: Samples, comm: parallel.Comm, progress: Progress) -> None:
         self.samples, self._comm, self._progress = samples, comm, progress
-        self._groups = {
-            k: dealt(samples.positions[k], samples.independent, k)
-            for k in parallel.share(samples.times.size, comm)
-        }
+        with parallel.together(comm):
+            self._groups = {
+                k: dealt(samples.positions[k], samples.independent, k)
+                for k in parallel.share(samples.times.size, comm)
+            }
 
     def each[T](self, stage: str, work: Callable[[Array], T]) -> list[T]:
         """Return the result of `work` on the groups of every snapshot."""

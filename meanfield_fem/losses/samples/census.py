@@ -34,9 +34,11 @@ class Census:
     def __init__(self, samples: Samples, comm: parallel.Comm) -> None:
         self.samples, self.times, self.counts = samples, samples.times, samples.sizes
         self.comm = comm
-        self.dim, self.box = samples.dim, (box := _box(samples))
-        mine = [box.of_points(samples.positions[k]) for k in parallel.share(self.times.size, comm)]
-        self.values = np.array(parallel.joined(mine, comm))
+        self.dim, self.box = samples.dim, (box := _box(samples, comm))
+        mine = parallel.share(self.times.size, comm)
+        with parallel.together(comm):
+            modes = [box.of_points(samples.positions[k]) for k in mine]
+        self.values = np.array(parallel.joined(modes, comm))
         self.shape = tuple(n // 2 for n in box.shape)
         self.bumps = self._gaussians(WIDTH**2, 2)
         """Matrices [bump, cell], by axis."""
@@ -146,13 +148,20 @@ class CountLikelihood:
         return shared_squares(system[:, :-1], system[:, -1], self._census.comm)
 
 
-def _box(samples: Samples) -> Cosines:
-    """Return a box around the points, as fine as their number and the cost allow."""
-    ends = [np.quantile(x, [STRAYS, 1 - STRAYS], 0, method="nearest") for x in samples.positions]
-    lower, upper = np.min(ends, axis=(0, 1)), np.max(ends, axis=(0, 1))
-    if (lower == upper).all():  # the strays are all that lies apart
-        points = np.vstack(samples.positions)
-        lower, upper = points.min(axis=0), points.max(axis=0)
+def _box(samples: Samples, comm: parallel.Comm) -> Cosines:
+    """Return a box around the points, as fine as their number and the cost allow. Collective."""
+    with parallel.together(comm):
+        clouds = (samples.positions[k] for k in parallel.share(samples.times.size, comm))
+        mine = [np.quantile(x, [STRAYS, 1 - STRAYS, 0, 1], 0, method="nearest") for x in clouds]
+    ends = np.array(parallel.joined(mine, comm))
+    # The strays count only if they are all that lies apart.
+    ends = ends[:, :2] if np.ptp(ends[:, :2], axis=(0, 1)).any() else ends[:, 2:]
+    lower, upper = ends.min(axis=(0, 1)), ends.max(axis=(0, 1))
+    return parallel.on_root(comm, lambda: _finest(samples, lower, upper))
+
+
+def _finest(samples: Samples, lower: Array, upper: Array) -> Cosines:
+    probed = [samples.positions[k].clip(lower, upper) for k in (0, samples.times.size // 2, -1)]
     most = min(0.6 * MOST_BUMPS[samples.independent][samples.dim - 1], samples.sizes.mean() / 3)
 
     def shape(spacing: float) -> tuple[int, ...]:
@@ -161,10 +170,8 @@ def _box(samples: Samples) -> Cosines:
     def affordable(spacing: float) -> bool:
         if prod(shape(spacing)) > MOST_CELLS[samples.dim - 1]:
             return False
-        for k in 0, samples.times.size // 2, -1:
-            squares = ((samples.positions[k].clip(lower, upper) - lower) / (2 * spacing)).astype(
-                int
-            )
+        for x in probed:
+            squares = ((x - lower) / (2 * spacing)).astype(int)
             flat = np.ravel_multi_index(tuple(squares.T), shape(spacing))
             fullest = np.sort(np.bincount(flat))[::-1][: int(most)]
             if fullest.sum() < (1 - 10 * STRAYS) * flat.size:

@@ -25,6 +25,7 @@ MOST = (120, 320, 400)  # basis functions, by dimension
 # and φ would take on ripples to make up for it.
 SHARPENINGS = (0, 3, 3)
 AMPLITUDES = np.geomspace(1e-3, 3, 22)
+SETTLED = 1e-2  # in χ²: a step of the first snapshot's fit that is its last
 CANDIDATES = (
     2**16,
     4000,
@@ -120,17 +121,23 @@ class InitialState:
         return best
 
 
+def _rolled(observations: Observations, points: Array, length: float) -> Array:
+    """Return the points in units of `length`, with each periodic axis rolled into a circle."""
+    wraps = list(observations.periodic)
+    radii = np.ptp(observations.box, axis=0)[wraps] / (2 * np.pi)
+    angles, flat = points[:, wraps] / radii, points[:, np.logical_not(wraps)]
+    return np.hstack([flat, radii * np.cos(angles), radii * np.sin(angles)]) / length
+
+
+def _gaussian(a: Array, b: Array) -> Array:
+    exponents = cdist(a, b, "sqeuclidean")
+    exponents *= -0.5
+    return np.exp(np.maximum(exponents, -100, out=exponents), out=exponents)
+
+
 def _correlation(observations: Observations, a: Array, b: Array, length: float) -> Array:
-    """Return the Gaussian correlations [a, b], with each periodic axis rolled into a circle."""
-
-    def rolled(points: Array) -> Array:
-        wraps = list(observations.periodic)
-        radii = np.ptp(observations.box, axis=0)[wraps] / (2 * np.pi)
-        angles = points[:, wraps] / radii
-        flat = points[:, np.logical_not(wraps)]
-        return np.hstack([flat, radii * np.cos(angles), radii * np.sin(angles)]) / length
-
-    return np.exp(-np.minimum(cdist(rolled(a), rolled(b), "sqeuclidean") / 2, 100))
+    """Return the Gaussian correlations [a, b]."""
+    return _gaussian(_rolled(observations, a, length), _rolled(observations, b, length))
 
 
 def _basis(
@@ -140,13 +147,13 @@ def _basis(
 
     `squares` weigh the points. It stops once what is left of f would be lost in the noise.
     """
-    most = min(MOST[observations.dim - 1], len(points))
+    most, x = min(MOST[observations.dim - 1], len(points)), _rolled(observations, points, length)
     factor, left, chosen = np.zeros((most, len(points))), np.ones(len(points)), []
     for k in range(most):
         pivot = int(np.argmax(left * squares))
         if k and (left @ squares < 0.5 or left[pivot] < 1e-10):
             break
-        column = _correlation(observations, points[[pivot]], points, length)[0]
+        column = _gaussian(x[[pivot]], x)[0]
         factor[k] = (column - factor[:k, pivot] @ factor[:k]) / np.sqrt(left[pivot])
         left = (left - factor[k] ** 2).clip(0)
         chosen.append(pivot)
@@ -180,5 +187,7 @@ def _fit(
             change[some] = rows @ step
         growth = max(1, layout.max(change + np.minimum(np.log(model + 1e-300), 0)))
         z, f = z + step / growth, f + change / growth
+        if precisions[k] @ (step @ directions) ** 2 < SETTLED:
+            break
     misfit = layout.sum((samples - np.exp(base + f)) ** 2) + z @ z / AMPLITUDES[k] ** 2
     return float(-(misfit + volumes[k]) / 2), float(AMPLITUDES[k]), z

@@ -34,8 +34,10 @@ class Separable:
         flat = coefficients.reshape(len(coefficients), -1)
 
         def mine() -> Iterator[tuple[np.ndarray, Array]]:
-            for slab in portions(len(self._points), prod(self._points.shape[1:]) * width):
-                rows = self._first[slab].astype(precision, copy=False) @ flat
+            slabs = portions(len(self._points), prod(self._points.shape[1:]) * width)
+            for slab in slabs:
+                first = self._first[slab] if len(slabs) > 1 else self._first  # slow, if sparse
+                rows = first.astype(precision, copy=False) @ flat
                 for matrix in self._others:
                     rows = matrix.astype(precision) @ rows.reshape(len(rows), matrix.shape[1], -1)
                     rows = rows.reshape(-1, rows.shape[-1])

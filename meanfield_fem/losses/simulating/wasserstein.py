@@ -47,6 +47,7 @@ class Wasserstein:
         window, volumes = _window(observations, simulated), observations.share.volumes()
         bins, transport = _cells(observations, window.any(axis=0))
         self._bins = sparse.vstack([bins, np.ones((1, volumes.size))], "csc")  # then the total
+        self._columns: dict[tuple[int, int], sparse.csc_array] = {}  # those of the tangents' pieces
         self._weights, self._times = (
             window * volumes,
             np.flatnonzero(layout.sum(window, 1)).tolist(),
@@ -94,7 +95,9 @@ class Wasserstein:
     def squares(self, k: int, tangents: Pieces) -> Array:
         changes = np.zeros((self._bins.shape[0], tangents.width))
         for points, rows in tangents.mine:
-            changes += self._bins[:, points] @ (self._weights[k, points, None] * rows)
+            if (key := (points[0], points.size)) not in self._columns:
+                self._columns[key] = self._bins[:, points]
+            changes += self._columns[key] @ (self._weights[k, points, None] * rows)
         changes = self._sum(k, changes)
         if k not in self._models:
             return np.zeros((tangents.width + 1,) * 2)
@@ -104,7 +107,10 @@ class Wasserstein:
 
     def _sum(self, k: int, mine: Array) -> Any:
         """Return the sum over the ranks to the one that has snapshot k, and None to the others."""
-        return self._comm.reduce(mine, root=k % self._comm.size)
+        root = k % self._comm.size
+        summed = np.empty(mine.shape) if root == self._comm.rank else None
+        self._comm.Reduce(np.ascontiguousarray(mine), summed, root=root)
+        return summed
 
     def _binned(self, u: Array) -> dict[int, Array]:
         """Return the masses of u[time, point] in the cells and in all, for this rank's times."""

@@ -15,7 +15,10 @@ FEWEST = 4  # points in a snapshot
 
 
 class StoredClouds(Sequence[Array]):
-    """Clouds of those `sizes`, end to end in points[row, dim], which an index reads and checks."""
+    """Clouds of those `sizes`, end to end in points[row, dim], which an index reads and checks.
+
+    They are read-only, since an edit would be lost. A sum, a copy or a pickle is a tuple in memory.
+    """
 
     def __init__(self, points: Any, sizes: np.ndarray) -> None:
         if len(points.shape) != 2 or sizes.sum() != points.shape[0] or sizes.min() < FEWEST:
@@ -29,7 +32,18 @@ class StoredClouds(Sequence[Array]):
     def __getitem__(self, index: Any) -> Any:
         if isinstance(k := range(len(self))[index], range):
             return tuple(self[each] for each in k)
-        return checks.finite(f"positions[{k}]", self._points[self._edges[k] : self._edges[k + 1]])
+        cloud = checks.finite(f"positions[{k}]", self._points[self._edges[k] : self._edges[k + 1]])
+        cloud.flags.writeable = False
+        return cloud
+
+    def __add__(self, other: Sequence[Array]) -> tuple[Array, ...]:
+        return *self, *other
+
+    def __radd__(self, other: Sequence[Array]) -> tuple[Array, ...]:
+        return *other, *self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return tuple, ([cloud.copy() for cloud in self],)
 
     def __repr__(self) -> str:
         return f"StoredClouds({len(self)} snapshots, on disk)"
@@ -42,7 +56,8 @@ class Samples:
     Snapshots may differ in size, and in one dimension may be vectors. A row of NaNs is padding,
     and is dropped. They show the same particles each time, and all of them, unless they are
     `independent`: fresh draws from a large population. `nu` is the diffusivity, if it is known.
-    Large samples that `read` finds in the package's own format stay there until they are indexed.
+    Large samples that `read` finds in the package's own format stay there, and are read-only.
+    `copy.deepcopy` loads them.
     """
 
     positions: Sequence[Array]

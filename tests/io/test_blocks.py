@@ -1,5 +1,8 @@
 """Grids, trajectories and samples, of which each rank writes and reads its own part."""
 
+import copy
+import pickle
+
 import h5py
 import numpy as np
 import pytest
@@ -103,6 +106,20 @@ def test_large_samples_stay_on_disk_and_are_the_same_data(shared_tmp, small_chun
     assert alike(fingerprint(stored.positions), fingerprint(samples.positions))
     found, expected = (mf.exploration(s) for s in (mf.read(shared_tmp / "b.h5"), samples))
     assert found(1.0) == expected(1.0)
+
+
+def test_an_edit_of_stored_samples_is_refused_and_a_copy_takes_it(shared_tmp, small_chunks):
+    mf.write(shared_tmp / "a.h5", mf.Samples(x := normal(3, 10, 2), range(3)))
+    stored = mf.read(shared_tmp / "a.h5")
+    with pytest.raises(ValueError, match="read-only"):
+        stored.positions[0][:] = 0
+    for loaded in copy.deepcopy(stored), pickle.loads(pickle.dumps(stored)):
+        for cloud in loaded.positions:
+            cloud *= 2
+        np.testing.assert_array_equal(loaded.positions, 2 * x)
+    clouds = stored.positions
+    np.testing.assert_array_equal(clouds[:1] + clouds, x[[0, 0, 1, 2]])
+    np.testing.assert_array_equal(clouds + clouds[:1], x[[0, 1, 2, 0]])
 
 
 @pytest.mark.parametrize(("name", "value"), [("points", np.nan), ("sizes", 5)])

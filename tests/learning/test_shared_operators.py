@@ -92,8 +92,13 @@ def test_an_operator_that_is_not_pointwise_sees_the_whole_grid():
         sizes.add(u.values.size)
         return phi.convolve(u.values)
 
-    mf.exploration(mf.OperatorData(operator, data.u, data.f))
-    assert sizes <= {EVEN.size**2}
+    class Subclass(mf.operators.Integral):
+        def __call__(self, phi, u):
+            return operator(phi, u)
+
+    for each in operator, Subclass():
+        mf.exploration(mf.OperatorData(each, data.u, data.f))
+    assert set().union(*WORLD.allgather(sizes)) == {EVEN.size**2}
 
 
 @pytest.mark.parametrize("name", ["u", "f"])

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -98,6 +98,12 @@ class Operator(Protocol):
     """
 
     def __call__(self, phi: Kernels, u: Field, /) -> Array: ...
+
+
+def is_pointwise(operator: Any) -> bool:
+    """Does it say so itself? A subclass may link points that its parent does not."""
+    own = {*vars(type(operator)), *getattr(operator, "__dict__", ())}
+    return "pointwise" in own and bool(operator.pointwise)
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from ...core.exploration import Exploration
 from ...core.grid import GridDensity
 from ...core.limits import require_memory
 from ...core.types import Array, Kernel
-from . import Field, Kernels, Operator
+from . import Field, Kernels, Operator, is_pointwise
 from .data import OperatorData, name_of
 
 PRECISION = 1e-6  # of the convolutions, relative to f
@@ -52,7 +52,7 @@ class Action:
         self.nodes: Nodes
         if isinstance(u, GridDensity):
             self.comm = comm = parallel.world(comm)
-            shared = getattr(operator, "pointwise", False) and worth_sharing(u.u.shape[1:], comm)
+            shared = is_pointwise(operator) and worth_sharing(u.u.shape[1:], comm)
             self.across = parallel.SELF if shared else comm
             with parallel.together(self.across):
                 self.nodes = GridNodes(u, comm if shared else parallel.SELF, centred, **scheme)

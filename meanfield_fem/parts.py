@@ -8,9 +8,10 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from .parallel import Comm
+from .parallel import Comm, part, total
 
 BLOCK = 2**15  # numbers of such an array that are stored and checksummed together
+_SAMPLES = 1024  # keys a rank, which make the ranges equally full to about 3%
 
 
 @dataclass(frozen=True)
@@ -34,29 +35,73 @@ class Part:
         return cls((edges[-1], *rest), rows.dtype, (height, *rest), [(place, rows)])
 
 
+def dividers(keys: NDArray[Any], comm: Comm) -> NDArray[Any]:
+    """Return values that cut all ranks' keys, however spread, into like ranges. Collective.
+
+    `searchsorted` in them gives a key's rank.
+    """
+    count = -(-_SAMPLES * comm.size * keys.size // max(int(total(keys.size, comm)), 1))
+    drawn = np.random.default_rng(comm.rank).choice(keys, min(count, keys.size), replace=False)
+    sample = np.sort(np.concatenate(comm.allgather(drawn)))
+    return sample[sample.size * np.arange(1, comm.size) // comm.size] if sample.size else sample
+
+
+class Route:
+    """Takes each of this rank's rows to the one of `ranks` that is given. Calls are collective.
+
+    Rows must have the same type and width on every rank, even on one that has none.
+    """
+
+    def __init__(self, ranks: NDArray[np.intp], comm: Comm) -> None:
+        narrow = ranks.astype(np.min_scalar_type(comm.size))  # which NumPy sorts in linear time
+        self._comm, self._order = comm, np.argsort(narrow, kind="stable")
+        self._sent = np.bincount(ranks, minlength=comm.size)
+        self._received = np.array(comm.alltoall(self._sent.tolist()))
+
+    @classmethod
+    def by(cls, keys: NDArray[Any], comm: Comm) -> Self:
+        """Return the route on which equal keys meet, and greater ones go to later ranks."""
+        return cls(dividers(keys, comm).searchsorted(keys), comm)
+
+    def send(self, rows: NDArray[Any]) -> NDArray[Any]:
+        """Return the rows that arrive here, in the order of their senders and then as sent."""
+        return swap(rows[self._order], self._sent, self._received, self._comm)
+
+    def answer(self, rows: NDArray[Any]) -> NDArray[Any]:
+        """Return the answers to the rows sent from here, given those to the rows that arrived."""
+        returned = swap(rows, self._received, self._sent, self._comm)
+        answers = np.empty_like(returned)
+        answers[self._order] = returned
+        return answers
+
+
+def swap(rows: NDArray[Any], sent: NDArray[Any], received: NDArray[Any], comm: Comm) -> Any:
+    """Return received[k] rows from each rank k, which gets the next sent[k] rows. Collective."""
+    width = prod(rows.shape[1:])
+    out = np.empty((received.sum(), *rows.shape[1:]), rows.dtype)
+    comm.Alltoallv([np.ascontiguousarray(rows), sent * width], [out, received * width])
+    return out
+
+
 class Sorting:
-    """Sorts all ranks' rows by their `keys`, which are evenly spread. Calls are collective."""
+    """Sorts all ranks' rows by their `keys`. Calls are collective."""
 
     def __init__(self, keys: NDArray[np.int64], comm: Comm) -> None:
-        self._comm, self._out = comm, np.argsort(keys)
-        bound = max(comm.allgather(int(keys.max(initial=0)))) + 1
-        self._cuts = np.searchsorted(keys[self._out], bound * np.arange(1, comm.size) // comm.size)
-        self._in = np.argsort(self._sent(keys), kind="stable")
+        self._comm, self._route = comm, Route.by(keys, comm)
+        self._order = np.argsort(self._route.send(keys), kind="stable")
 
     def __call__(self, rows: NDArray[Any]) -> Part:
         """Return this rank's part of the sorted rows."""
-        return Part.of(self._sent(rows)[self._in], self._comm)
+        return Part.of(self.rows(rows), self._comm)
+
+    def rows(self, rows: NDArray[Any]) -> NDArray[Any]:
+        """Return this rank's consecutive ones of the sorted rows."""
+        return self._route.send(rows)[self._order]
 
     def places(self) -> NDArray[np.int64]:
         """Return where this rank's rows come to stand."""
-        comm = self._comm
-        places = starts(self._in.size, comm)[comm.rank] + np.argsort(self._in)
-        counts = comm.alltoall(np.diff([0, *self._cuts, self._out.size]).tolist())
-        returned = comm.alltoall(np.split(places, np.cumsum(counts)[:-1]))
-        return np.concatenate(returned)[np.argsort(self._out)]
-
-    def _sent(self, rows: NDArray[Any]) -> NDArray[Any]:
-        return np.concatenate(self._comm.alltoall(np.split(rows[self._out], self._cuts)))
+        first = starts(self._order.size, self._comm)[self._comm.rank]
+        return self._route.answer(first + np.argsort(self._order))
 
 
 def fetcher(wanted: NDArray[np.int64], held: int, comm: Comm) -> Callable[[Any], Any]:
@@ -64,11 +109,18 @@ def fetcher(wanted: NDArray[np.int64], held: int, comm: Comm) -> Callable[[Any],
 
     Both this call and the map are collective.
     """
-    edges, order = starts(held, comm), np.argsort(wanted)
-    cuts = np.searchsorted(wanted[order], edges[1:-1])
-    asked = [rows - edges[comm.rank] for rows in comm.alltoall(np.split(wanted[order], cuts))]
-    back = np.argsort(order)
-    return lambda part: np.concatenate(comm.alltoall([part[rows] for rows in asked]))[back]
+    edges = starts(held, comm)
+    route = Route(np.searchsorted(edges[1:-1], wanted, "right"), comm)
+    asked = route.send(np.asarray(wanted, np.int64)) - edges[comm.rank]
+    return lambda rows: route.answer(rows[asked])
+
+
+def rebalanced(rows: NDArray[Any], comm: Comm) -> NDArray[Any]:
+    """Return this rank's `share` of the ranks' consecutive rows. Collective."""
+    held = np.array(starts(len(rows), comm))
+    due = np.array([part(held[-1], rank, comm.size).start for rank in range(comm.size + 1)])
+    mine = slice(comm.rank, comm.rank + 2)
+    return swap(rows, np.diff(due.clip(*held[mine])), np.diff(held.clip(*due[mine])), comm)
 
 
 def starts(count: int, comm: Comm) -> list[int]:

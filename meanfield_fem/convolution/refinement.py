@@ -12,7 +12,7 @@ from scipy import sparse
 
 from ..core.quadrature import interpolation, sample_weights
 from ..core.types import Array
-from ..parallel import total
+from ..parallel import greatest, total
 from .lattice import Lattice
 from .slabs import Slabs, along, flat
 
@@ -76,7 +76,7 @@ def is_smooth(u: Array, periodic: Sequence[bool], slabs: Slabs) -> bool:
     """Can u[*rows] be interpolated along the axes that have walls? Collective."""
     comm, count = slabs.comm, prod(slabs.shape)
     variance = total(np.sum((u - total(u.sum(), comm) / count) ** 2), comm) / count
-    most = ROUGH * np.sqrt(variance) + 1e-9 * max(comm.allgather(np.abs(u).max(initial=0)))
+    most = ROUGH * np.sqrt(variance) + 1e-9 * greatest(np.abs(u).max(initial=0), comm)
 
     def roughness(axis: int) -> float:
         order = min(6, slabs.shape[axis] - 1)

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..parallel import Comm
-from .rendezvous import Route
+from ..parts import Route
 
 type Keys = NDArray[np.int64]
 

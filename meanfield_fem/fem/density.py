@@ -12,7 +12,7 @@ from ..core.checks import finite, increasing, number
 from ..core.errors import InputError
 from ..core.terms import Potential, potential_values
 from ..core.types import Array, Kernel
-from ..parallel import together, total
+from ..parallel import greatest, together, total
 from .domain import Domain, Periodic
 from .interaction import Interaction
 from .quadrature import Quadrature
@@ -96,7 +96,7 @@ class MeshDensity:
         """
         comm = self.mesh.comm
         for rows in batches(
-            range(self.times.size), max(comm.allgather(max(width, self.u.shape[1])))
+            range(self.times.size), greatest(int(max(width, self.u.shape[1])), comm)
         ):
             with together(comm):
                 some = self.u[rows]

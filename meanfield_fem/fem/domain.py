@@ -70,7 +70,7 @@ class Domain:
         self.box = np.array([corners[:, 0].min(axis=0), corners[:, 1].max(axis=0)])
         self.extent = self.box[1] - self.box[0]
         radius = np.linalg.norm(outline - self.box.mean(axis=0), axis=2).max(initial=0)
-        self.diameter = 2 * float(max(self.comm.allgather(radius)))
+        self.diameter = 2 * float(greatest(float(radius), self.comm))
         """No two points are further apart."""
 
     def reach(self, reach: float | None) -> float | None:

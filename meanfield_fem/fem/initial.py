@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from ..core.checks import real_array
 from ..core.errors import InputError
 from ..core.types import Array
-from ..parallel import together
+from ..parallel import greatest, together
 from .density import MeshDensity, is_scalar_lagrange
 from .domain import largest
 from .galerkin import Galerkin
@@ -74,7 +74,7 @@ def _of_function(
     # All ranks search for the same points and compare their findings, so each adds only a few.
     comm, values = domain.comm, np.empty(len(x))
     step = max(1, _COMPARED // comm.size**2)
-    for first in range(0, max(comm.allgather(len(x))), step):
+    for first in range(0, greatest(len(x), comm), step):
         asked = comm.allgather(x[first : first + step])
         found = source.evaluate(np.concatenate(asked))[0]
         values[first : first + step] = np.split(found, np.cumsum([*map(len, asked)]))[comm.rank]

@@ -14,12 +14,13 @@ import numpy as np
 from ..core.errors import InputError, Unsettled
 from ..core.types import Array
 from ..parallel import Comm, together, world
+from ..parts import rebalanced
 from .conformity import conforming
 from .msh_kinds import KINDS, Kind, lattice
 from .msh_parser import Foreign, Piece, scan
 from .msh_words import Damaged
 from .partition import distribute
-from .tags import Tags, distinct_cells, evenly, look_up
+from .tags import Tags, distinct_cells, look_up
 
 _SHAPES = {
     "Line": "interval",
@@ -52,7 +53,7 @@ def read_mesh(path: str | PathLike[str], comm: Comm | None = None) -> dolfinx.me
         "Lagrange", _SHAPES[kind.shape], kind.order, variant, shape=(kind.dim,)
     )
     gaps = kind.order * element.basix_element.points[:, None] - lattice(kind.shape, kind.order)
-    cells = evenly(cells, comm).take(np.abs(gaps).sum(axis=2).argmin(axis=1), axis=1)
+    cells = rebalanced(cells, comm).take(np.abs(gaps).sum(axis=2).argmin(axis=1), axis=1)
     if not conforming(cells, element.basix_element, comm):
         raise InputError(
             f"{path} has cells that do not fit together: one names a node twice, three share a "
@@ -162,4 +163,4 @@ def _flat(path: Path, x: Array, dim: int, comm: Comm) -> Array:
             "domain's boundary, give the domain a physical group too (Gmsh saves only what is in "
             f"one) and mesh with gmsh -3. Otherwise move them to lie {place}."
         )
-    return evenly(x[:, :dim], comm)
+    return rebalanced(x[:, :dim], comm)

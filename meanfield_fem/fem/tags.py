@@ -1,14 +1,11 @@
 """From cells and nodes under any tags, on any ranks, to consecutive rows. All is collective."""
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 
 from ..core.types import Array
-from ..parallel import Comm, part
-from ..parts import starts
-from .rendezvous import Route, dividers, swap
+from ..parallel import Comm
+from ..parts import Route, Sorting, dividers, starts
 
 type Tags = NDArray[np.int64]
 
@@ -18,10 +15,8 @@ def distinct_cells(rows: Tags, comm: Comm) -> Tags:
 
     MSH 2.2 repeats a cell for each physical group that it is in.
     """
-    rows = _by(rows[:, 0], comm).send(rows)
-    cells = rows[np.argsort(rows[:, 0], kind="stable"), 1:]
-    del rows
-    route = _by(cells.min(axis=1), comm)
+    cells = Sorting(rows[:, 0], comm).rows(rows[:, 1:])
+    route = Route.by(cells.min(axis=1), comm)
     sets = route.send(cells)
     sets.sort()
     order = np.lexsort(sets.T)
@@ -52,15 +47,3 @@ def look_up(
 
     named = np.r_[used, Route(cuts.searchsorted(others), comm).send(others)]
     return numbers[places], x[listed[np.isin(tags, used)]], named[~np.isin(named, tags)]
-
-
-def evenly(rows: NDArray[Any], comm: Comm) -> NDArray[Any]:
-    """Return this rank's `share` of the ranks' consecutive rows."""
-    held = np.array(starts(len(rows), comm))
-    due = np.array([part(held[-1], rank, comm.size).start for rank in range(comm.size + 1)])
-    mine = slice(comm.rank, comm.rank + 2)
-    return swap(rows, np.diff(due.clip(*held[mine])), np.diff(held.clip(*due[mine])), comm)
-
-
-def _by(keys: Tags, comm: Comm) -> Route:
-    return Route(dividers(keys, comm).searchsorted(keys), comm)

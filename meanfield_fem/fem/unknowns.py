@@ -8,9 +8,8 @@ from scipy.spatial import KDTree
 from ..core.errors import InputError
 from ..core.types import Array
 from ..parallel import Comm, total
-from ..parts import fetcher, starts
+from ..parts import Route, dividers, fetcher, starts, swap
 from .domain import Domain
-from .rendezvous import Route, dividers, swap
 
 
 class Unknowns:

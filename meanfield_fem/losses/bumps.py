@@ -22,8 +22,8 @@ class Bumps:
         self._sampling = sampling = series.sampling
         self._points, lattice, comm = sampling.points, sampling.lattice, sampling.comm
         self._degree = 3 if lattice.dim == 3 else 5
-        self._low = np.min(comm.allgather(self._points.min(axis=0, initial=np.inf)), axis=0)
-        high = np.max(comm.allgather(self._points.max(axis=0, initial=-np.inf)), axis=0)
+        self._low = -parallel.greatest(-self._points.min(axis=0, initial=np.inf), comm)
+        high = parallel.greatest(self._points.max(axis=0, initial=-np.inf), comm)
         periods = np.multiply(lattice.shape, lattice.spacing)
         self._extent = np.where(lattice.periodic, periods, high - self._low)
         self.spacing = min(spacing, self._extent.max() / 6)

@@ -93,7 +93,7 @@ def _fisher_information(sampling: Sampling, chunk: Chunk) -> float:
     # Where u is no larger than its own errors, which negative values betray, the ratio is noise.
     for u in (sampling.values(chunk.snapshots[block]) for block in blocks):
         floor = max(floor, 1e-10 * float(u.max(initial=0)), -3 * float(u.min(initial=0)))
-    floor = max(sampling.comm.allgather(floor))
+    floor = parallel.greatest(float(floor), sampling.comm)
     for block in blocks:
         u = sampling.values(chunk.snapshots[block])
         squares = (sampling.gradients(chunk.snapshots[block]) ** 2).sum(axis=1)

@@ -72,7 +72,7 @@ class Series:
         if self.times.size < 2:
             raise InputError("One snapshot shows no motion. Give at least two.")
         self.duration = float(self.times[-1] - self.times[0])
-        self._allowed = min(self.comm.allgather(memory())) / 8  # in numbers
+        self._allowed = -parallel.greatest(-memory(), self.comm) / 8  # in numbers
         sampling = self.sampling
         self._points = np.array(sampling.comm.allgather(sampling.weights.size))
         sizes = np.maximum(self._points, sampling.comm.allgather(sampling.size))

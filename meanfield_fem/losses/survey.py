@@ -53,7 +53,7 @@ class Survey:
         peaks = np.abs(self.u).max(axis=0)
         self.inside = sampling.gather(sampling.slabs.to_window(1.0 * self.support[None]))[0] > 0.5
         """The same at the points, less those where u is negligible."""
-        self.inside &= peaks >= 1e-6 * max(sampling.comm.allgather(peaks.max(initial=0)))
+        self.inside &= peaks >= 1e-6 * parallel.greatest(peaks.max(initial=0), sampling.comm)
         self.width = _width(masses, sampling.lattice.spacing, sampling.slabs)
         """The standard deviation of a Gaussian that is as sharp as u."""
 

@@ -98,7 +98,7 @@ def assemble(
     direct = rates[:, None, None] * bumps.gram(bumps.values, survey.power)
     # What noise does not explain is taken for an error in the flux, of variance ∝ u.
     u = np.abs(survey.u).mean(axis=0)
-    u += 1e-4 * max(sampling.comm.allgather(u.max(initial=1e-100)))
+    u += 1e-4 * parallel.greatest(u.max(initial=1e-100), sampling.comm)
     shape = sum(bumps.gram(slope, u) for slope in bumps.slopes)
     shape += 1e-6 * np.diag(np.diag(shape)) + bumps.gram(bumps.values, u) / bumps.spacing**2 / 100
     level = 1e-4 * (np.sum(y**2) + 1e-200) / np.trace(shape) / len(y)

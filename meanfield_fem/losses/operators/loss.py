@@ -70,7 +70,8 @@ class Action:
         Call it inside `parallel.together(across)`.
         """
         nodes, lattice = self.nodes, self.nodes.convolved
-        points, size = max(nodes.comm.allgather(nodes.weights.size)), np.size(kernels(breaks[-1:]))
+        points = parallel.greatest(nodes.weights.size, nodes.comm)
+        size = np.size(kernels(breaks[-1:]))
         padded = 2**lattice.dim * np.prod(lattice.shape) / nodes.convolved_slabs.comm.size
         with parallel.together(nodes.comm):
             require_memory(

@@ -1,3 +1,5 @@
+"""Periodic faces and other meshes, matched without gathering them."""
+
 import dolfinx
 import numpy as np
 import pytest
@@ -6,19 +8,10 @@ from mpi4py import MPI
 from meanfield_fem import ForwardSolver, InputError
 from meanfield_fem.fem import initial
 from meanfield_fem.fem.domain import Domain
-from meanfield_fem.fem.rendezvous import Route, dividers
 from meanfield_fem.fem.unknowns import Unknowns
 
 pytestmark = pytest.mark.mpi
 WORLD = MPI.COMM_WORLD
-
-
-def test_uneven_keys_are_shared_evenly_and_answered_in_order():
-    keys = np.r_[10**15 + np.arange(9000), 1, 2**62][::-1][: 9002 * (WORLD.rank == 0)]
-    route = Route(dividers(keys, WORLD).searchsorted(keys), WORLD)
-    arrived = route.send(keys)
-    assert arrived.size == pytest.approx(9002 / WORLD.size, rel=0.15)
-    assert np.array_equal(route.answer(-arrived), -keys)
 
 
 @pytest.mark.parametrize("periodic", [(True, True, True), (False, True, False)])

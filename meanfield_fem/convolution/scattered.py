@@ -25,7 +25,7 @@ def covering(box: Array, spacing: float, periodic: tuple[bool, ...], degree: int
     """Return a lattice, no coarser than `spacing`, for B-splines of odd degree in box[2, dim]."""
     shape, steps = [], []
     for extent, wraps in zip(box[1] - box[0], periodic, strict=True):
-        cells = int(np.ceil(extent / spacing - 1e-6))
+        cells = max(1, int(np.ceil(extent / spacing - 1e-6)))
         cells = fft.next_fast_len(cells, real=True) if wraps else cells
         shape.append(cells if wraps else cells + degree)
         steps.append(float(extent / cells if wraps else spacing))

@@ -36,3 +36,11 @@ def test_the_error_against_the_direct_sum_has_the_order_of_the_splines(degree):
         direct = np.einsum("nm,nmi->in", np.exp(-4 * (offsets**2).sum(axis=2)), offsets)
         errors.append(np.linalg.norm(forces - direct))
     assert np.log2(errors[0] / errors[1]) > degree + 0.7
+
+
+@pytest.mark.parametrize("periodic", [False, True])
+def test_a_box_far_thinner_than_the_spacing_has_room_for_its_splines(periodic):
+    lattice = covering(np.array([[0, 0], [1, 1e-8]]), 0.1, (False, periodic), 3)
+    assert lattice.shape[1] == (1 if periodic else 4)
+    spread = Scattered(lattice, np.array([[0, 0], [1, 1e-8]])).spread(np.ones((1, 2)))
+    assert spread.sum() == pytest.approx(2)

@@ -10,13 +10,13 @@ from scipy import sparse, special
 
 from ..core.checks import finite, increasing, number
 from ..core.errors import InputError
+from ..core.snapshots import Snapshots, batches
 from ..core.terms import Potential, potential_values
 from ..core.types import Array, Kernel
 from ..parallel import greatest, together, total
 from .domain import Domain, Periodic
 from .interaction import Interaction
 from .quadrature import Quadrature
-from .snapshots import Snapshots, batches
 
 
 class MeshDensity:

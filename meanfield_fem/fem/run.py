@@ -13,13 +13,13 @@ import numpy as np
 
 from ..core.fingerprint import digest
 from ..core.limits import require_memory
+from ..core.snapshots import Snapshots, Spool, batches
 from ..core.types import Array
 from ..journal import Journal
 from ..parallel import together, total
 from ..parts import Sorting
 from .galerkin import Galerkin
 from .partition import numbered, origins
-from .snapshots import Snapshots, Spool, batches
 from .storage import cell_reader, chosen_columns, owned_columns
 from .viscosity import Dissipation
 

@@ -196,7 +196,8 @@ def _defaults(galerkin: Galerkin, rtol: float, linear_solver: bool) -> dict[str,
         factor = "pc_factor_" if serial else "sub_pc_factor_"
         # A banded order saves a third of them. In 2D, fill and overlap are cheap, and save more.
         plane = galerkin.domain.dim == 2
-        defaults |= {f"{factor}mat_ordering_type": "rcm", f"{factor}levels": 2 if plane else 0}
+        fill = plane * (2 if galerkin.element.degree <= 3 else 1)
+        defaults |= {f"{factor}mat_ordering_type": "rcm", f"{factor}levels": fill}
         defaults |= {"pc_asm_overlap": 3} if plane and not serial else {}
     return defaults
 

@@ -21,12 +21,12 @@ from numpy.typing import NDArray
 
 from ..core import checks
 from ..core.errors import InputError
+from ..core.snapshots import Snapshots, batches
 from ..core.types import Array
 from ..parallel import Comm, share, together
 from ..parts import BLOCK, Part, Sorting, fetcher
 from .density import MeshDensity
 from .partition import distribute, numbered, origins
-from .snapshots import Snapshots, batches
 
 LOADED = 2**20  # values a rank, up to which stored snapshots are read at once
 _OPTIONAL = ("nu", "reach")

@@ -14,9 +14,9 @@ from pathlib import Path
 
 import numpy as np
 
+from ..core.snapshots import Spool
 from ..core.trajectories import Trajectories
 from ..core.types import Array
-from ..fem.snapshots import Spool
 from ..parallel import Comm, on_root, share, together
 from ..particles.frames import MOVING, Frames, Keep
 from .blocks import evenly, frame_chunks, frames_part

@@ -30,6 +30,7 @@ from .trail import Trail, trail_of
 from .verdict import Agreement, judge, percent
 
 MOST_NODES = 100_000  # of a mesh, beyond which hundreds of tangents are too dear for a default
+LONG = 100  # snapshots
 TOLERATED = 0.01  # a systematic misfit, relative to u
 SETTLED = 1e-4  # the precision of a direct loss, below which a simulation has nothing to add
 
@@ -151,8 +152,10 @@ class Simulating:
         return min(ends, key=lambda end: end[0].misfit(end[1].point))
 
     def descend(self, point: Point, trail: Trail) -> Descent[Point]:
-        # A line resolves its initial state, and the scale of a transport is wary enough as it is.
-        wary = self._loss is Likelihood and self.experiments[0].observations.dim > 1
+        # A line resolves its initial state, but a long series magnifies what is left of its noise.
+        # The scale of a transport is wary enough as it is.
+        observed = [experiment.observations for experiment in self.experiments]
+        wary = self._loss is Likelihood and any(o.dim > 1 or o.times.size > LONG for o in observed)
         stages = Stages(
             self.request,
             self.experiments,

@@ -43,6 +43,7 @@ class Stages:
         self._request, self._experiments, self._trail = request, experiments, trail
         self._rho, self._resolution, self._label, self._most = rho, resolution, label, most
         self._wary = wary
+        self._unknowns: dict[int, Unknown] = {}
         self._basis = request.choose_basis(splines(experiments, rho, resolution), rho)
 
     def held(self, point: Point) -> Point:
@@ -55,7 +56,7 @@ class Stages:
         descent = self._descend("free", self._basis, True, point, tolerance)
 
         def assemble(basis: Basis) -> NormalEquations:
-            return self._about(basis, True, descent.point).equations
+            return self._about(self._unknown(basis), True, descent.point).equations
 
         if request.automatic and descent.converged:
             sharp, _ = sharpen(assemble, descent.equations, descent.estimate, request.solve)
@@ -67,12 +68,17 @@ class Stages:
     def _descend(
         self, stage: str, basis: Basis, with_initial: bool, point: Point, tolerance: float
     ) -> Descent[Point]:
-        name, linearize = f"{stage} {self._label}", partial(self._about, basis, with_initial)
+        name = f"{stage} {self._label}"
+        linearize = partial(self._about, self._unknown(basis), with_initial)
         return self._trail.descend(name, self._experiments, linearize, point, tolerance, self._most)
 
-    def _about(self, basis: Basis, with_initial: bool, point: Point) -> Linearized:
-        self._request.progress("fitting", 0.0)
+    def _unknown(self, basis: Basis) -> Unknown:
+        """Return the one unknown in that basis, whose priors are then made only once."""
         unknown = Unknown(basis, self._rho, resolution=self._resolution)
+        return self._unknowns.setdefault(id(basis), unknown)
+
+    def _about(self, unknown: Unknown, with_initial: bool, point: Point) -> Linearized:
+        self._request.progress("fitting", 0.0)
         solve = self._solve_warily if self._wary and not with_initial else self._request.solve
         return Linearized(self._experiments, solve, unknown, with_initial, point)
 

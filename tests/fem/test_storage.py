@@ -12,7 +12,8 @@ from warped import SHAPES, TIMES, warped_density
 import meanfield_fem as mf
 from meanfield_fem import InputError, MeshDensity, read, write
 from meanfield_fem.cli import main
-from meanfield_fem.fem import snapshots, storage
+from meanfield_fem.core import snapshots
+from meanfield_fem.fem import storage
 from meanfield_fem.io.paraview import write_paraview
 from meanfield_fem.parallel import on_root
 

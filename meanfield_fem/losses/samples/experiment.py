@@ -70,7 +70,7 @@ class CloudExperiment:
         with parallel.together(self.comm):
             legs = [self._legs[k] for k in parallel.share(len(self._legs), self.comm)]
             mine = [flow.through(self._start(leg, z), census.times[leg])[1:, 0] for leg in legs]
-        later = [values for part in self.comm.allgather(mine) for values in part]
+        later = parallel.joined(mine, self.comm)
         return Simulation(census, z, np.concatenate([self._start(self._legs[0], z), *later]), nu)
 
     def misfit(self, simulation: Simulation) -> CountLikelihood:

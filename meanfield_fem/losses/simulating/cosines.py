@@ -18,14 +18,14 @@ CHUNK = 2**20  # numbers held at a time
 def analyse(fields: np.ndarray, matrices: Sequence[np.ndarray]) -> np.ndarray:
     """Return [j, *row] for fields[*column, j], given a matrix [row, column] for each axis."""
     for matrix in matrices:
-        fields = fields.reshape(matrix.shape[1], -1).T @ matrix.T.astype(fields.dtype)
+        fields = fields.reshape(matrix.shape[1], -1).T @ matrix.T.astype(fields.dtype, copy=False)
     return fields.reshape(-1, *map(len, matrices))
 
 
 def synthesise(modes: np.ndarray, matrices: Sequence[np.ndarray]) -> np.ndarray:
     """Return [*column, j] for modes[j, *row]: the transpose of `analyse`."""
     for matrix in matrices[::-1]:
-        modes = matrix.T.astype(modes.dtype) @ modes.reshape(-1, len(matrix)).T
+        modes = matrix.T.astype(modes.dtype, copy=False) @ modes.reshape(-1, len(matrix)).T
     return modes.reshape(*(matrix.shape[1] for matrix in matrices), -1)
 
 

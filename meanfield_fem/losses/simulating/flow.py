@@ -5,6 +5,7 @@ too, so the series need not resolve u: its low modes are right as long as it res
 Diffusion is integrated exactly, and the rest by the classical Runge–Kutta rule.
 """
 
+import numba
 import numpy as np
 from scipy.interpolate import CubicSpline
 
@@ -124,14 +125,22 @@ class Flow:
         smooth = self._box.blurred(block[0], 2)
         held = smooth > self._faint * smooth.sum() * 0.4**self._box.dim
         fastest = float(speed.max(where=held, initial=1e-30))
-        fields *= np.minimum(fastest / speed, 1)[..., None]
-        u, fields[..., 0] = fields[..., :1].copy(), 0
+        caps = np.minimum(fastest / speed, 1).ravel()
         change = np.zeros_like(block)
         for flux, test in zip(gradient, self._box.gradient, strict=True):
-            force = flux[..., :1].copy()
-            flux *= u
-            flux += force * fields
+            _carry(flux.reshape(caps.size, -1), fields.reshape(caps.size, -1), caps)
             change -= analyse(flux, test)
         if self._viscous:
             change[self._viscous] -= self._squares * block[0]
         return change, np.pi * fastest / self._box.spacing
+
+
+@numba.njit(cache=True)
+def _carry(forces: np.ndarray, fields: np.ndarray, caps: np.ndarray) -> None:
+    """Turn forces[cell, j] into fluxes: cap × u × force for j = 0, and then its tangents."""
+    for n in range(len(caps)):
+        u, force = caps[n] * fields[n, 0], forces[n, 0]
+        capped = caps[n] * force
+        for j in range(forces.shape[1]):
+            forces[n, j] = u * forces[n, j] + capped * fields[n, j]
+        forces[n, 0] = u * force

@@ -6,7 +6,6 @@ from math import prod
 from typing import Any
 
 import numpy as np
-from mpi4py import MPI
 from scipy.spatial import KDTree
 
 from ... import parallel
@@ -133,22 +132,7 @@ def mean(values: np.ndarray, comm: parallel.Comm) -> float:
 
 def highest(values: Array, comm: parallel.Comm, axis: int | None = None) -> Any:
     """Return the maximum of all ranks' values, along an axis or over all. Collective."""
-    found = np.array(values.max(axis=axis, initial=-np.inf))
-    comm.Allreduce(MPI.IN_PLACE, found, MPI.MAX)
-    return found[()]
-
-
-def sorted_places(keys: Array, comm: parallel.Comm) -> np.ndarray:
-    """Return where keys[n, k] stand among all ranks', sorted by the last one first. Collective."""
-    order = np.lexsort(keys.T)
-    major = keys[order, -1]
-    marks = np.sort(np.concatenate(comm.allgather(major[:: major.size // 64 + 1])))
-    cuts = np.searchsorted(major, marks[marks.size * np.arange(1, comm.size) // comm.size])
-    parts = comm.alltoall(np.split(keys[order], cuts))
-    held = np.concatenate(parts)
-    places = starts(len(held), comm)[comm.rank] + np.argsort(np.lexsort(held.T))
-    returned = comm.alltoall(np.split(places, np.cumsum([len(part) for part in parts])[:-1]))
-    return np.concatenate(returned)[np.argsort(order)]
+    return parallel.greatest(values.max(axis=axis, initial=-np.inf), comm)
 
 
 def capped(shape: Any, most: int) -> tuple[int, ...]:

@@ -16,8 +16,9 @@ from ...core.limits import require_memory
 from ...core.quadrature import spread
 from ...core.types import Array
 from ...fem.density import MeshDensity
+from ...parts import Sorting
 from ..snapshots import check_density
-from .layout import Layout, capped, sorted_places
+from .layout import Layout, capped
 from .pieces import portions
 
 BYTES = 120  # for each sample: its value, its simulations, its weight, and sums in the making
@@ -81,7 +82,8 @@ class MeshShare:
     def __init__(self, density: MeshDensity) -> None:
         self.density, domain, space = density, density.domain, density.space
         points = space.tabulate_dof_coordinates()[: space.dofmap.index_map.size_local, : domain.dim]
-        places = sorted_places(np.rint(1e8 * (points - domain.box[0]) / domain.extent), domain.comm)
+        keys = np.rint(1e8 * (points - domain.box[0]) / domain.extent).astype(np.int64)
+        places = Sorting(keys, domain.comm).places()
         spacing = domain.typical_width() / max(space.element.basix_element.degree, 1)
         self.layout = Layout(points, places, np.full(domain.dim, spacing), domain.comm)
 

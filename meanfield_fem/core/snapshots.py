@@ -11,10 +11,10 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from ..core.checks import finite
-from ..core.errors import InputError
-from ..core.limits import require_memory
-from ..core.types import Array
+from .checks import finite
+from .errors import InputError
+from .limits import require_memory
+from .types import Array
 
 VALUES_AT_ONCE = 2**18  # on one rank
 

@@ -114,15 +114,26 @@ def _candidates(unknown: Unknown, priors: Sequence[Prior]) -> list[Candidate]:
     return [Candidate(str(p), projection @ p.factor(r), p.log_odds) for p in priors]
 
 
-def family(unknown: Unknown) -> list[Prior]:
+def family(unknown: Unknown, particles: bool = False) -> list[Prior]:
     """Return priors from rough to analytic and from short to long, that grow, fade or have a core.
 
     The data are nearly blind close to r = 0, so the evidence cannot punish a prior for being wild
     there. Those that let φ(0) differ from 0, and still more those with a steep core, therefore
     start at low odds.
+
+    Data with no resolution are `particles`, which also get rough priors of short range. They show
+    only a few features of a short kernel, and a smooth prior would claim to know what lies between.
     """
     rho = unknown.exploration
-    return list(_family(float(rho.quantile(0.68)), unknown.resolution, float(rho.support[0])))
+    typical = float(rho.quantile(0.68))
+    priors = list(_family(typical, unknown.resolution, float(rho.support[0])))
+    if particles or not unknown.resolution:
+        priors += [
+            Prior(length * decay, smoothness, odd=True, decay=decay)
+            for decay in (typical / 8, typical / 4, typical / 2)
+            for length, smoothness in [(2, 0.5), (0.5, 1.5)]
+        ]
+    return priors
 
 
 @lru_cache(maxsize=4)  # a fit asks for the same family several times

@@ -79,7 +79,7 @@ def solve(request: CloudRequest, pilot: Estimate) -> tuple[Estimate, Agreement]:
     agreement = _agreement(descent)
     if agreement.holds and request.nu:
         agreement = _overstated(request, request.nu, experiments, descent) or agreement
-    return request.with_core(descent.equations, descent.estimate), agreement
+    return request.near_zero(descent.equations, descent.estimate), agreement
 
 
 def _creeping(descent: Descent[Point]) -> bool:

@@ -188,8 +188,9 @@ def learn(call: Call, method: str | None) -> Fit:
         if agreement.holds and has_core(estimate) and estimate.kernel.uncertainty > VAGUE_CORE:
             agreement = Agreement(
                 False,
-                "φ has a steep core, of which the clouds show the strength but not the shape. Use "
-                "φ only where its band is narrow, or give its form as kernel=mf.Parametric(...)",
+                "φ has a steep core or is far from 0 at r = 0, and the clouds show the strength of "
+                "that part but not its shape. Use φ only where its band is narrow, or give its "
+                "form as kernel=mf.Parametric(...)",
             )
         nu = estimate.scalars.get("nu", request.nu)
         setting = Particles.of_clouds(request.experiments)
@@ -199,7 +200,7 @@ def learn(call: Call, method: str | None) -> Fit:
         return fit("likelihood", *counts.solve(request, pilot))
     balanced = problem.agreement(pilot)
     # The last equations of a scan hold ν fixed, and a core would stand in for its error.
-    direct = pilot if pilot.scalars else request.with_core(problem.equations, pilot)
+    direct = pilot if pilot.scalars else request.near_zero(problem.equations, pilot)
     if request.automatic:
         direct = replace(direct, curves=(problem.widened(direct.kernel),))
     first = fit("probabilistic", direct, balanced)
@@ -214,7 +215,7 @@ def learn(call: Call, method: str | None) -> Fit:
         first = fit("probabilistic", direct, counted)
     elif not counted.holds:
         return first
-    elif not balanced.holds or has_core(rival):
+    elif not first.trusted or has_core(rival):
         return second
     if first.trusted != second.trusted:
         return first if first.trusted else second

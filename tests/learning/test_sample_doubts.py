@@ -58,3 +58,12 @@ def test_the_band_allows_for_a_core_that_draws_cannot_resolve():
     X = clouds.draws(cases.solve_on_line(case, x, t, 2), x, 10_000, 0)
     fit = mf.learn(mf.Samples(X, t, True), case.nu)
     assert "steep core" in fit.estimate.kernel.prior and overconfidence(fit, kernel) < 2
+
+
+@pytest.mark.mpi
+def test_draws_do_not_vouch_for_a_kernel_that_vanishes_at_zero():
+    case = cases.Case(lambda r: np.exp(-r / 2) - 2 * np.exp(-2 * r), 0.1, [(0, 1)])
+    x, t = np.linspace(-10, 10, 201), np.linspace(0, 2, 6)
+    X = clouds.draws(cases.solve_on_line(case, x, t, 2), x, 10_000, 0)
+    fit = mf.learn(mf.Samples(X, t, True), case.nu)
+    assert overconfidence(fit, case.kernel) < 2

@@ -62,6 +62,15 @@ def test_neither_kernel_nor_viscosity_is_biased_by_errors_of_measurement(stochas
     assert fit.setting.localisation == pytest.approx(blur, abs=5e-4)
 
 
+def test_a_short_kernel_with_steps_does_not_pass_for_a_smooth_one():
+    def opinion(r):
+        return 4 * r * np.select([r < 0.5, r < 0.8], [1, 0.2])
+
+    start, t = np.random.default_rng(2).uniform(-2, 2, (4, 60, 2)), 0.02 * np.arange(150)
+    fit = mf.learn(mf.simulate(opinion, start, t, nu=0.002, seed=2, step=0.01))
+    assert fit.trusted and error(fit.curve(), opinion) < 2 * fit.curve().uncertainty
+
+
 def test_the_equations_are_those_of_a_direct_sum(stochastic):
     x, t = stochastic[0][:3, :40], stochastic[1][:40]
     basis = mf.BSplines(7, 9)

@@ -14,6 +14,9 @@ from .problem import Misfit
 
 FLOOR = 1e-5  # no simulation is held to be more accurate than this, relative to u
 INDEPENDENT = 200  # however smooth a residual is, it counts as at least so many samples
+# The initial state is modelled only as finely as the first snapshot's noise warrants. Its error is
+# common to all snapshots, and if more than so many counted in full, φ would ripple to explain it.
+SNAPSHOTS = 250
 
 
 type Loss = Callable[[Observations, Array], Misfit]
@@ -50,6 +53,7 @@ class Likelihood:
         in_space, in_time = correlations(observations, residuals)
         together = _run(in_space) ** observations.dim * _run(in_time)
         self.inflation = scale * min(together, max(layout.sum(live) / INDEPENDENT, 3))
+        self.inflation *= max(observations.times.size / SNAPSHOTS, 1)
         self._roots /= np.sqrt(self.inflation)
 
     def __call__(self, simulated: Array) -> float:

@@ -82,7 +82,7 @@ class Search:
             while model.at.size < MOST and (grid := self._free(model.at)).size:
                 before, model = model, self._add(model, grid)
                 if model.merit > before.merit:
-                    model = self.settle(model, 3)
+                    model = self._settle(model, 3)
                 best = max(best, model, key=_merit)
                 # A scout may need several jumps to catch up, but is recalled if it falls far short.
                 gain = model.merit - before.merit
@@ -101,14 +101,14 @@ class Search:
             if (model := self._polish(model)).merit < best.merit:
                 break
             best = model
-        return self.prune(best)
+        return self._prune(best)
 
     def _polish(self, model: Model) -> Model:
-        model = self.settle(model)
+        model = self._settle(model)
         chosen = self._best([model.prior, *self._pieces], model)
-        return model if chosen.prior is model.prior else self.settle(chosen)
+        return model if chosen.prior is model.prior else self._settle(chosen)
 
-    def settle(self, model: Model, steps: int = 6) -> Model:
+    def _settle(self, model: Model, steps: int = 6) -> Model:
         """Move the jumps by Gauss–Newton: a step of height h that moves by Δ gains hΔ δ(r − p)."""
         at, errors, count = model.at, model.errors, model.at.size
         for _ in range(steps if count else 0):
@@ -132,11 +132,16 @@ class Search:
         tried = [replace(model, at=places, errors=errors) for places in (model.at, at)]
         return max((self._best([model.prior], m) for m in tried), key=_merit)
 
-    def prune(self, model: Model, corners: bool = True) -> Model:
-        """Drop the jumps that do not pay, or that mere `corners` would explain about as well."""
+    def confirm(self, model: Model) -> Model:
+        """Return what stands of a discovered model, once the basis has knots at its jumps."""
+        return self._prune(self._polish(model), sharp=True)
+
+    def _prune(self, model: Model, sharp: bool = False) -> Model:
+        """Drop the jumps that do not pay, or that mere corners would explain about as well."""
         while model.at.size:
             # A real jump makes the rest of φ simpler. One that does not may just patch the prior.
-            patch = model.prior == self._plain.prior
+            # Only a `sharp` basis can tell: a rough prior also makes up for splines that ring.
+            patch = sharp and model.prior == self._plain.prior
             if patch and model.merit < self._plain.merit + 3 * PRICE:
                 return self._plain
             fewer = [model.without(j) for j in range(model.at.size)]
@@ -144,11 +149,11 @@ class Search:
             fewer = [self._best([model.prior], m) for m in fewer]
             rival = max([self._plain, *fewer, *self._merged(model)], key=_merit)
             if rival.merit < model.merit:
-                bent = [self._bent(model, j) for j in range(model.at.size) if corners]
+                bent = [self._bent(model, j) for j in range(model.at.size) if not sharp]
                 if max(bent, default=-np.inf) < model.log_evidence - PRICE - FIRST:
                     break
                 rival = model.without(int(np.argmax(bent)))
-            model = self.settle(rival) if rival.at.size else self._plain
+            model = self._settle(rival) if rival.at.size else self._plain
         return model
 
     def widths(self, model: Model) -> Array:
@@ -163,7 +168,7 @@ class Search:
         for i, j in combinations(range(model.at.size), 2):
             if abs(model.at[i] - model.at[j]) < 4 * self._spacing(model.at[i]):
                 between = np.linspace(model.at[i], model.at[j], 17)
-                yield self.settle(self._add(model.without(j).without(i), between))
+                yield self._settle(self._add(model.without(j).without(i), between))
 
     def _bent(self, model: Model, j: int) -> float:
         """Return the log-evidence for the best corner in place of jump j."""

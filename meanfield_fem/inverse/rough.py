@@ -38,7 +38,7 @@ def sharpen(
         placed, widths = model.at, search.widths(model)
         sharper = assemble(jumps.with_jumps(basis, placed, widths))
         search = Search(sharper, estimate, basis)
-        model = search.prune(search.settle(model), corners=False)
+        model = search.confirm(model)
         # Among the close knots, the equations already hold all that a jump's move would change.
         close = (np.abs(model.at[:, None] - placed) <= 3 * widths).any(axis=1)
         if model.at.size and (close.all() or not remaining):

@@ -91,3 +91,18 @@ def test_units_rescale_the_answer_and_change_nothing_else(morse, length, time):
     assert (np.abs(change) <= 0.1 * plain.curve().deviation(r) + 1e-9).all()
     assert scaled.nu * time / length**2 == pytest.approx(plain.nu, rel=1e-3)
     assert scaled.trusted
+
+
+def test_a_long_noisy_series_is_not_led_astray_by_its_first_snapshot():
+    case, x, t = CASES["morse"], X[::2], np.linspace(0, 1, 2001)
+    u = solve_on_line(case, x, t)
+    fit = mf.learn(mf.GridDensity(noisy(u, 0), [x], t), case.nu)
+    assert fit.trusted
+    assert relative_error(fit.kernel, case.kernel, *distances(u[::100], [x])) < 0.03
+
+
+def test_jumps_are_placed_even_where_a_rough_prior_seems_to_do_as_well(data_dir):
+    clean, case = mf.read(data_dir / "reference/opinion.npz"), CASES["opinion"]
+    u = clean.u[::50]
+    fit = mf.learn(mf.GridDensity(noisy(u, 1), clean.axes, T), case.nu)
+    assert relative_error(fit.kernel, case.kernel, *distances(u, clean.axes)) < 0.03

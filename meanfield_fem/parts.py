@@ -86,7 +86,7 @@ def swap(rows: NDArray[Any], sent: NDArray[Any], received: NDArray[Any], comm: C
 class Sorting:
     """Sorts all ranks' rows by keys[row] or keys[row, k], the last first. Calls are collective."""
 
-    def __init__(self, keys: NDArray[np.int64], comm: Comm) -> None:
+    def __init__(self, keys: NDArray[Any], comm: Comm) -> None:
         keys = keys if keys.ndim > 1 else keys[:, None]
         self._comm, self._route = comm, Route.by(keys[:, -1], comm)
         self._order = np.lexsort(self._route.send(keys).T)

@@ -24,7 +24,13 @@ class StoredClouds(Sequence[Array]):
         if len(points.shape) != 2 or sizes.sum() != points.shape[0] or sizes.min() < FEWEST:
             raise InputError("The clouds' sizes do not fit their points. Save the file again.")
         self.sizes, self.dim = sizes, points.shape[1]
-        self._points, self._edges = points, np.r_[0, sizes.cumsum()]
+        self._points, self._ends = points, sizes.cumsum()
+
+    def picked(self, indices: np.ndarray) -> "StoredClouds":
+        """Return some of the clouds, still on disk."""
+        some = object.__new__(StoredClouds)
+        vars(some).update(vars(self), sizes=self.sizes[indices], _ends=self._ends[indices])
+        return some
 
     def __len__(self) -> int:
         return self.sizes.size
@@ -32,7 +38,8 @@ class StoredClouds(Sequence[Array]):
     def __getitem__(self, index: Any) -> Any:
         if isinstance(k := range(len(self))[index], range):
             return tuple(self[each] for each in k)
-        cloud = checks.finite(f"positions[{k}]", self._points[self._edges[k] : self._edges[k + 1]])
+        end = self._ends[k]
+        cloud = checks.finite(f"positions[{k}]", self._points[end - self.sizes[k] : end])
         cloud.flags.writeable = False
         return cloud
 

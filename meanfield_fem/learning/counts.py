@@ -7,7 +7,7 @@ import numpy as np
 
 from ..core.bases import BSplines
 from ..core.errors import InputError, SolverError
-from ..core.samples import Samples
+from ..core.samples import Samples, StoredClouds
 from ..inverse import Estimate
 from ..inverse.gauss_newton import Descent
 from ..losses.samples.experiment import CloudExperiment
@@ -112,7 +112,9 @@ def _thinned(samples: Samples) -> Samples:
     if (count := samples.times.size) <= MOST_SNAPSHOTS // 2 or samples.independent:
         return samples
     kept = np.linspace(0, count - 1, MOST_SNAPSHOTS // 2).round().astype(int)
-    return Samples([samples.positions[k] for k in kept], samples.times[kept])
+    clouds = samples.positions
+    some = clouds.picked(kept) if isinstance(clouds, StoredClouds) else [clouds[k] for k in kept]
+    return Samples(some, samples.times[kept])
 
 
 def _agreement(descent: Descent[Point]) -> Agreement:

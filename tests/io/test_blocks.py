@@ -103,6 +103,7 @@ def test_large_samples_stay_on_disk_and_are_the_same_data(shared_tmp, small_chun
     assert "on disk" in repr(stored.positions)
     assert (stored.sizes.tolist(), stored.dim, stored.independent) == (sizes, 2, True)
     np.testing.assert_equal(stored.positions[-3::-1], samples.positions[-3::-1])
+    np.testing.assert_equal(stored.positions.picked([2, 5])[:], samples.positions[2:6:3])
     assert alike(fingerprint(stored.positions), fingerprint(samples.positions))
     found, expected = (mf.exploration(s) for s in (mf.read(shared_tmp / "b.h5"), samples))
     assert found(1.0) == expected(1.0)

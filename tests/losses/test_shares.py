@@ -27,11 +27,12 @@ from meanfield_fem.losses.simulating import (
 )
 from meanfield_fem.losses.simulating.experiment import Experiment
 from meanfield_fem.losses.simulating.law import Law
-from meanfield_fem.losses.simulating.layout import Layout, sorted_places
+from meanfield_fem.losses.simulating.layout import Layout
 from meanfield_fem.losses.simulating.misfit import Likelihood, Residuals
 from meanfield_fem.losses.simulating.observations import Observations
 from meanfield_fem.losses.simulating.open_space import OpenExperiment
 from meanfield_fem.losses.simulating.problem import Quadratic
+from meanfield_fem.parts import Sorting
 
 WORLD, NU, TIMES = MPI.COMM_WORLD, 0.2, np.linspace(0, 0.3, 4)
 BASIS = mf.BSplines(6.0, 4)
@@ -102,7 +103,7 @@ def small_bounds(monkeypatch):
 def test_points_find_their_places_and_their_neighbours_on_other_ranks(holders):
     points = np.random.default_rng(0).random((300, 2))
     mine = np.flatnonzero(np.arange(300) % holders == WORLD.size - 1 - WORLD.rank)
-    places = sorted_places(points[mine], WORLD)
+    places = Sorting(points[mine], WORLD).places()
     np.testing.assert_array_equal(np.lexsort(points.T)[places], mine)
     layout = Layout(points[mine], places, np.full(2, 0.05), WORLD)
     nearest = KDTree(points).query(points[mine], 2)[1][:, 1]

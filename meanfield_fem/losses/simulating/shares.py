@@ -82,7 +82,7 @@ class MeshShare:
     def __init__(self, density: MeshDensity) -> None:
         self.density, domain, space = density, density.domain, density.space
         points = space.tabulate_dof_coordinates()[: space.dofmap.index_map.size_local, : domain.dim]
-        keys = np.rint(1e8 * (points - domain.box[0]) / domain.extent).astype(np.int64)
+        keys = np.rint(1e8 * (points - domain.box[0]) / domain.extent)
         places = Sorting(keys, domain.comm).places()
         spacing = domain.typical_width() / max(space.element.basix_element.degree, 1)
         self.layout = Layout(points, places, np.full(domain.dim, spacing), domain.comm)

@@ -182,9 +182,9 @@ class ForwardSolver:
         rate = largest(np.abs(forces), comm) / spacing + self.nu / spacing**2 + 10 / duration
         rate += abs(growth.rate) + abs(growth.crowding) * peak
         with Stepper(
-            galerkin, self._viscosity, self.rtol, self.petsc_options, self.growth
+            galerkin, self._viscosity, self.rtol, duration, self.petsc_options, self.growth
         ) as stepper:
-            stepper.start(u, duration, self.rtol ** (1 / 3) / rate)
+            stepper.start(u, self.rtol ** (1 / 3) / rate)
             if run.memory:
                 clock, mass, peak, lift, blow_up.shrunk, forces, extra = run.memory
                 (t, u), front = run.recent[-1], extra.front if extra else 0.0

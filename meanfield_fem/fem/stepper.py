@@ -18,13 +18,14 @@ from .viscosity import Dissipation, Viscosity
 # The other types ignore a mass matrix, or need the exact Jacobian.
 TYPES = ("rosw", "bdf", "beuler", "cn", "theta")
 SLOW = 80  # Krylov iterations, beyond which multigrid pays for its set-up
+STIFF = 2  # ν dt over the nodes' squared spacing, from which a second level of fill pays
 GROWTH = 0.25  # the most e-foldings of growth in one step
 _FAMILIES = ("ts_", "snes_", "ksp_", "pc_", "sub_", "mat_", "mg_", "redundant_")
 _instances = count()
 
 
 class Stepper:
-    """A run from `start` to `end`, as a context that frees PETSc's objects. Collective.
+    """A run of that `duration`, as a context that frees PETSc's objects. Collective.
 
     The Jacobian holds K∗u fixed, and so is sparse. The default scheme, a Rosenbrock-W method,
     keeps its third order with any Jacobian.
@@ -35,16 +36,21 @@ class Stepper:
         galerkin: Galerkin,
         viscosity: Viscosity,
         rtol: float,
+        duration: float,
         options: Mapping[str, Any],
         growth: Logistic | None = None,
     ) -> None:
-        self._growth = growth
+        self._growth, self._duration = growth, duration
         self._galerkin, self._viscosity, self._nu = galerkin, viscosity, viscosity.nu
         chosen = {k: v for k, v in PETSc.Options().getAll().items() if k.startswith(_FAMILIES)}
         chosen |= {key.lstrip("-"): value for key, value in options.items()}
         choice("ts_type", chosen.get("ts_type", "rosw"), TYPES)
         self._adaptable = not {"pc_type", "ksp_type"} & chosen.keys()
-        self._options = _defaults(galerkin, rtol, self._adaptable) | chosen
+        self._options = _defaults(rtol)
+        if self._adaptable:
+            # A step takes about the cube root of rtol of the duration.
+            self._options |= _linear_solver(galerkin, self._nu * duration * rtol ** (1 / 3))
+        self._options |= chosen
         self._multigrid = False
         self._prefix = f"meanfield{next(_instances)}_"
         self._extra: Dissipation | None = None
@@ -71,15 +77,15 @@ class Stepper:
         for thing in (self._ts, self._state, self._residual, *matrices):
             thing.destroy()
 
-    def start(self, u: Array, duration: float, step: float) -> None:
+    def start(self, u: Array, step: float) -> None:
         """Begin at time 0 with u[unknown], and with a first trial of `step`."""
         ts = self._ts
         ts.setOptionsPrefix(self._prefix)
         ts.setIFunction(self._fill_residual, self._residual)
         ts.setIJacobian(self._fill_jacobian, self._jacobian)
-        ts.setMaxTime(duration)
+        ts.setMaxTime(self._duration)
         ts.setTimeStep(step)
-        ts.setStepLimits(1e-14 * step, duration)
+        ts.setStepLimits(1e-14 * step, self._duration)
         ts.setExactFinalTime(PETSc.TS.ExactFinalTime.MATCHSTEP)
         ts.setErrorIfStepFails(False)
         self._state.array[:] = u
@@ -176,9 +182,9 @@ class Stepper:
         self._jacobian.axpy(shift, self._mass, same)
 
 
-def _defaults(galerkin: Galerkin, rtol: float, linear_solver: bool) -> dict[str, Any]:
+def _defaults(rtol: float) -> dict[str, Any]:
     """Return the options that PETSc's global ones, and then the user's, override."""
-    defaults: dict[str, Any] = {
+    return {
         "ts_type": "rosw",
         "ts_adapt_type": "basic",
         "ts_adapt_wnormtype": "infinity",
@@ -188,18 +194,28 @@ def _defaults(galerkin: Galerkin, rtol: float, linear_solver: bool) -> dict[str,
         # A step changes u by about the cube root of rtol, so this costs a hundredth of rtol.
         "ksp_rtol": min(rtol ** (2 / 3) / 100, 1e-5),
     }
-    serial = galerkin.domain.comm.size == 1
-    if linear_solver and galerkin.domain.dim == 1:
-        defaults |= {"ksp_type": "preonly", "pc_type": "lu" if serial else "redundant"}
-    elif linear_solver:  # while steps are short, M dominates and a few iterations do
-        defaults |= {"ksp_type": "gmres", "pc_type": "ilu" if serial else "asm"}
-        factor = "pc_factor_" if serial else "sub_pc_factor_"
-        # A banded order saves a third of them. In 2D, fill and overlap are cheap, and save more.
-        plane = galerkin.domain.dim == 2
-        fill = plane * (2 if galerkin.element.degree <= 3 else 1)
-        defaults |= {f"{factor}mat_ordering_type": "rcm", f"{factor}levels": fill}
-        defaults |= {"pc_asm_overlap": 3} if plane and not serial else {}
-    return defaults
+
+
+def _linear_solver(galerkin: Galerkin, diffused: float) -> dict[str, Any]:
+    """Return the options of the linear solver, for steps of ν dt ≈ `diffused`. Collective."""
+    domain, degree, serial = (
+        galerkin.domain,
+        galerkin.element.degree,
+        galerkin.domain.comm.size == 1,
+    )
+    if domain.dim == 1:
+        return {"ksp_type": "preonly", "pc_type": "lu" if serial else "redundant"}
+    # While steps are short, M dominates and a few iterations do. A banded order saves a third of
+    # them. In 2D, fill and overlap are cheap, and pay the more the further a step diffuses.
+    stiff = degree <= 3 and diffused > STIFF * (domain.typical_width() / degree) ** 2
+    fill, factor = (domain.dim == 2) * (1 + stiff), "pc_factor_" if serial else "sub_pc_factor_"
+    options: dict[str, Any]
+    options = {"pc_type": "ilu"} if serial else {"pc_type": "asm", "pc_asm_overlap": 1 + fill}
+    return options | {
+        "ksp_type": "gmres",
+        f"{factor}mat_ordering_type": "rcm",
+        f"{factor}levels": fill,
+    }
 
 
 def _cause(error: PETSc.Error) -> str:

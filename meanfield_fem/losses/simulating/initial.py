@@ -26,10 +26,7 @@ MOST = (120, 320, 400)  # basis functions, by dimension
 SHARPENINGS = (0, 3, 3)
 AMPLITUDES = np.geomspace(1e-3, 3, 22)
 SETTLED = 1e-2  # in χ²: a step of the first snapshot's fit that is its last
-CANDIDATES = (
-    2**16,
-    4000,
-)  # the points that every rank sees, and those that may be centres
+CANDIDATES = 2**16, 4000  # the points that every rank sees, and those that may be centres
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,11 +90,8 @@ class InitialState:
         pool = pool[np.random.default_rng(0).permutation(len(pool))[: CANDIDATES[1]]]
         points, base = layout.points[seen], base[seen] + np.log(weights[seen])
         samples = weights[seen] * observations.values[0, seen]
-        record, length = (
-            -np.inf,
-            2.0 * float(np.ptp(layout.corners(seen), axis=0).max() if count else 0),
-        )
-        misses = 0
+        length = 2.0 * float(np.ptp(layout.corners(seen), axis=0).max() if count else 0)
+        record, misses = -np.inf, 0
         while length > 1.2 * observations.spacing.min() and misses < 3:
             squares = pool[:, -1] ** 2 * count / len(pool)
             centres, mixing = _basis(observations, pool[:, :-1], squares, length)

@@ -82,11 +82,8 @@ class OnMesh:
     """A Lagrange space on the data's own mesh, seen from their dofs."""
 
     def __init__(self, share: MeshShare, space: dolfinx.fem.FunctionSpace) -> None:
-        own, element, count = (
-            share.density.space,
-            space.element.basix_element,
-            share.layout.places.size,
-        )
+        own, element = share.density.space, space.element.basix_element
+        count = share.layout.places.size
         table = element.tabulate(0, own.element.basix_element.points)[0, :, :, 0]
         table[np.abs(table) < 1e-12] = 0
         # Any cell that holds a dof will do, a ghost too.

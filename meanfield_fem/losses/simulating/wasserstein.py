@@ -48,10 +48,8 @@ class Wasserstein:
         bins, transport = _cells(observations, window.any(axis=0))
         self._bins = sparse.vstack([bins, np.ones((1, volumes.size))], "csc")  # then the total
         self._columns: dict[tuple[int, int], sparse.csc_array] = {}  # those of the tangents' pieces
-        self._weights, self._times = (
-            window * volumes,
-            np.flatnonzero(layout.sum(window, 1)).tolist(),
-        )
+        self._weights = window * volumes
+        self._times = np.flatnonzero(layout.sum(window, 1)).tolist()
         noise = np.sqrt(observations.noise.background)
         levels = np.maximum(4 * noise, BACKGROUND * layout.max(np.abs(observations.smooth), 1))
         self._levels = levels.clip(1e-6 * observations.rms)
@@ -141,11 +139,8 @@ def _cells(
     observations: Observations, used: NDArray[np.bool_]
 ) -> tuple[sparse.csc_array, Callable[[Array], Transport]]:
     """Return the shares [cell, point] of the samples, and the transport between those cells."""
-    layout, points, wraps = (
-        observations.layout,
-        observations.points,
-        np.array(observations.periodic),
-    )
+    layout, points = observations.layout, observations.points
+    wraps = np.array(observations.periodic)
     if observations.dim == 1 and not wraps.any():
         count = min(layout.size, LINE)
         bins = linear_shares(1.0 * (layout.places * count // layout.size)[:, None], (count,))

@@ -173,6 +173,19 @@ def test_memory_per_rank_falls_with_the_ranks(kind):
     assert peak(WORLD, 160) < (1 / WORLD.size + 0.15) * peak(MPI.COMM_SELF, 160)
 
 
+@pytest.mark.parametrize("periodic", [False, True])
+def test_blurred_noise_is_as_large_as_its_count_says_even_in_corners(periodic):
+    u = np.random.default_rng(0).normal(size=(2000, 12, 10))
+    data = mf.GridDensity(u, [np.arange(12), np.arange(10)], np.arange(2000), None, periodic)
+    ((_, mean, number),) = Observations(data, MPI.COMM_SELF).outline.blurred()
+    np.testing.assert_allclose((mean * np.sqrt(number)).std(axis=0), 1, rtol=0.07)
+
+
+def test_noise_in_the_corners_is_not_taken_for_mass():
+    seen = Observations(on_grid(40, 36, times=np.linspace(0, 0.3, 60), level=0.1), MPI.COMM_SELF)
+    assert OpenExperiment.suits(seen)
+
+
 class Watched:
     """An array that notes what is read of it."""
 

@@ -1,7 +1,7 @@
 """Snapshots blurred on an even lattice of bounded size, which shows where their mass is."""
 
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, reduce
 from math import prod
 
 import numpy as np
@@ -49,7 +49,7 @@ class Outline:
                 mean[empty] = (self.blur(sums, width) / weight.clip(1e-12))[empty]
                 number[empty] = (weight * (2 * np.sqrt(np.pi) * width) ** len(self.shape))[empty]
                 width *= 2
-            yield when, mean, number.clip(1e-12)
+            yield when, mean, number.clip(1e-12) / self._repeats
 
     def at_points(self, fields: np.ndarray) -> Array:
         """Return fields[j, *lattice] at this rank's points. Not collective."""
@@ -65,6 +65,15 @@ class Outline:
         return np.array(
             [(p - x[0]) / (x[1] - x[0]) for p, x in zip(points.T, self.axes, strict=True)]
         )
+
+    @cached_property
+    def _repeats(self) -> Array:
+        """How many times over [*lattice] the blur counts its samples, since walls mirror them."""
+        factors = []
+        for size, mode in zip(self.shape, self._modes, strict=True):
+            mirrored = (mode == "reflect") * np.exp(-(((np.arange(size) + 0.5) / BLUR) ** 2))
+            factors.append(1 + mirrored + mirrored[::-1])
+        return reduce(np.multiply.outer, factors)
 
     @cached_property
     def _bins(self) -> sparse.csc_array:

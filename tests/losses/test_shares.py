@@ -186,6 +186,13 @@ def test_noise_in_the_corners_is_not_taken_for_mass():
     assert OpenExperiment.suits(seen)
 
 
+def test_the_box_keeps_to_the_mass_in_a_wide_field_of_noise():
+    axes, times = [np.linspace(-60, 60, 400)] * 2, np.linspace(0, 0.3, 12)
+    u = noisy(heap(np.meshgrid(*axes, indexing="ij"), times), 0.1, 0)
+    seen = Observations(mf.GridDensity(u, axes, times), MPI.COMM_SELF)
+    assert np.abs(discretisation.occupied_box(seen)).max() < 8
+
+
 class Watched:
     """An array that notes what is read of it."""
 

@@ -20,7 +20,7 @@ from .noise import Noise
 from .outline import Outline
 from .shares import GridShare, Share, share_of
 
-SIGNIFICANT = 4.5  # standard deviations
+SIGNIFICANT = 4.5  # standard deviations, at the least
 TOUCHING = 0.01  # of the peak: less mass at a wall does not feel where exactly it stands
 VISIBLE = 2**21  # numbers in the blurred snapshots that every rank keeps
 
@@ -99,8 +99,10 @@ class Observations:
         other = Noise.of_ripples(u, self.share.shape, self.smooth[some], self.comm)
         return min(noise, other, key=lambda noise: noise.level(self.values, self.comm))
 
-    def _significant(self, mean: Array, number: Array) -> Array:
-        limit = SIGNIFICANT * np.sqrt(self._first_noise.background / number)
+    def _significant(self, mean: Array, number: Array, snapshots: int) -> Array:
+        # Among n values, noise alone comes near √(2 log n), and one stray would stretch the box.
+        deviations = max(SIGNIFICANT, np.sqrt(2 * np.log(snapshots * prod(self.outline.shape))))
+        limit = deviations * np.sqrt(self._first_noise.background / number)
         return np.where(mean > np.maximum(limit, 1e-6 * self.peak), mean, 0)
 
     def _sight(self) -> Sight:
@@ -109,12 +111,14 @@ class Observations:
         u, stands = np.empty((kept.size, *shape)), np.empty((kept.size, *shape), bool)
         ever = np.zeros(shape)
         for when, mean, number in self.outline.blurred():
-            significant = self._significant(mean, number)
+            if when.start == 0:
+                first, held = np.abs(mean[0]), self._significant(mean[0], number[0], 1) > 0
+            significant = self._significant(mean, number, self.times.size)
             ever = np.maximum(ever, significant.max(axis=0))
             here = slice(*np.searchsorted(kept, [when.start, when.stop]))
             rows = kept[here] - when.start
             u[here], stands[here] = np.abs(mean[rows]), significant[rows] > 0
-        first, peak = u[0] * (stands[0] if stands[0].any() else 1), float(u[0].max())
+        first, peak = first * (held if held.any() else 1), float(first.max())
         u *= stands if stands.any() else 1
         return Sight(self.times[kept], u, first, peak, ever)
 
@@ -123,7 +127,7 @@ class Observations:
         """Flags [time, point] for the samples at or near mass that stands out from the noise."""
         near, least = np.empty(self.values.shape, bool), 1e-4 * self.sight.ever.max()
         for when, mean, number in self.outline.blurred():
-            found = self._significant(mean, number) > least
+            found = self._significant(mean, number, self.times.size) > least
             found = ndimage.maximum_filter(found, (1, *[7] * self.dim), mode="nearest")
             near[when] = self.outline.at_points(found) > 0.5
         return near

@@ -106,3 +106,13 @@ def test_jumps_are_placed_even_where_a_rough_prior_seems_to_do_as_well(data_dir)
     u = clean.u[::50]
     fit = mf.learn(mf.GridDensity(noisy(u, 1), clean.axes, T), case.nu)
     assert relative_error(fit.kernel, case.kernel, *distances(u, clean.axes)) < 0.03
+
+
+def test_a_first_snapshot_that_drowns_in_noise_borrows_from_the_next():
+    x, t = np.linspace(-4, 4, 60), np.linspace(0, 0.6, 1001)
+    variance, centre = 0.2 + 0.2 * np.exp(-2 * t[:, None]), 0.9 * np.exp(-t[:, None])
+    u = sum(np.exp(-((x - c) ** 2) / (2 * variance)) for c in (-centre, centre))
+    u /= np.sqrt(8 * np.pi * variance)  # the solution for φ = r and ν = 0.2
+    data = mf.GridDensity(u + 60 * (noisy(u, 1) - u), [x], t)
+    fit = mf.learn(data, 0.2, method="likelihood")
+    assert relative_error(fit.kernel, lambda r: r, *distances(u[::50], [x])) < 0.15

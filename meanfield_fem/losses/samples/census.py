@@ -15,7 +15,6 @@ from ... import parallel
 from ...core.samples import Samples
 from ...core.types import Array
 from ..simulating.cosines import Cosines, analyse
-from ..simulating.problem import shared_squares
 
 # The most bumps, by whether each costs a tangent, as for independent samples, and by dimension.
 MOST_BUMPS = {True: (96, 300, 250), False: (96, 500, 500)}
@@ -145,7 +144,8 @@ class CountLikelihood:
     def squares(self, k: int, tangents: Array) -> Array:
         seen, whiten = self._weights[k]
         system = whiten @ np.c_[tangents[seen], self._residuals[k, seen]] / np.sqrt(self.inflation)
-        return shared_squares(system[:, :-1], system[:, -1], self._census.comm)
+        mine = system[self._census.comm.rank :: self._census.comm.size]
+        return mine.T @ mine
 
 
 def _box(samples: Samples, comm: parallel.Comm) -> Cosines:

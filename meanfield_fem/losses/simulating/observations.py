@@ -21,6 +21,7 @@ from .outline import Outline
 from .shares import GridShare, Share, share_of
 
 SIGNIFICANT = 4.5  # standard deviations, at the least
+ALIKE = 2  # times the square that noise gives, between snapshots that are pooled
 TOUCHING = 0.01  # of the peak: less mass at a wall does not feel where exactly it stands
 VISIBLE = 2**21  # numbers in the blurred snapshots that every rank keeps
 
@@ -105,6 +106,17 @@ class Observations:
         limit = deviations * np.sqrt(self._first_noise.background / number)
         return np.where(mean > np.maximum(limit, 1e-6 * self.peak), mean, 0)
 
+    def _opening(self, mean: Array, number: Array) -> tuple[Array, Array]:
+        """Pool the first blurred snapshots, for as long as noise alone could set them apart.
+
+        In strong noise one snapshot shows too little of its mass for the rest to be explained.
+        """
+        noise = self._first_noise.variance(mean[0].clip(0)) * (1 / number + 1 / number[0])
+        gaps = ((mean - mean[0]) ** 2 / (noise + 1e-300)).reshape(len(mean), -1).mean(axis=1)
+        alike = np.cumsum(gaps) < ALIKE * np.arange(1, len(gaps) + 1)
+        count = max(int(np.cumprod(alike[: self.times.size // 20]).sum()), 1)
+        return mean[:count].mean(axis=0), count / np.mean(1 / number[:count], axis=0)
+
     def _sight(self) -> Sight:
         shape = self.outline.shape
         kept = spread(self.times.size, VISIBLE // prod(shape))
@@ -112,7 +124,8 @@ class Observations:
         ever = np.zeros(shape)
         for when, mean, number in self.outline.blurred():
             if when.start == 0:
-                first, held = np.abs(mean[0]), self._significant(mean[0], number[0], 1) > 0
+                first, number_first = self._opening(mean, number)
+                first, held = np.abs(first), self._significant(first, number_first, 1) > 0
             significant = self._significant(mean, number, self.times.size)
             ever = np.maximum(ever, significant.max(axis=0))
             here = slice(*np.searchsorted(kept, [when.start, when.stop]))

@@ -37,12 +37,6 @@ class Misfit(Protocol):
         """
 
 
-def shared_squares(J: Array, r: Array, comm: parallel.Comm) -> Array:
-    """Return this rank's part of [J r]ᵀ[J r], where every rank has J and r."""
-    system = np.column_stack([J[comm.rank :: comm.size], r[comm.rank :: comm.size]])
-    return system.T @ system
-
-
 class Simulated(Protocol):
     """An experiment, whose simulations hold their initial state `z` and their `values`."""
 

@@ -198,11 +198,8 @@ def _defaults(rtol: float) -> dict[str, Any]:
 
 def _linear_solver(galerkin: Galerkin, diffused: float) -> dict[str, Any]:
     """Return the options of the linear solver, for steps of ν dt ≈ `diffused`. Collective."""
-    domain, degree, serial = (
-        galerkin.domain,
-        galerkin.element.degree,
-        galerkin.domain.comm.size == 1,
-    )
+    domain, degree = galerkin.domain, galerkin.element.degree
+    serial = domain.comm.size == 1
     if domain.dim == 1:
         return {"ksp_type": "preonly", "pc_type": "lu" if serial else "redundant"}
     # While steps are short, M dominates and a few iterations do. A banded order saves a third of

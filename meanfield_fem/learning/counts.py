@@ -7,6 +7,7 @@ import numpy as np
 
 from ..core.bases import BSplines
 from ..core.errors import InputError, SolverError
+from ..core.quadrature import spread
 from ..core.samples import Samples, StoredClouds
 from ..inverse import Estimate
 from ..inverse.gauss_newton import Descent
@@ -111,7 +112,7 @@ def _thinned(samples: Samples) -> Samples:
     """Skip snapshots of the same particles. Their steps add up, so few lose little."""
     if (count := samples.times.size) <= MOST_SNAPSHOTS // 2 or samples.independent:
         return samples
-    kept = np.linspace(0, count - 1, MOST_SNAPSHOTS // 2).round().astype(int)
+    kept = spread(count, MOST_SNAPSHOTS // 2)
     clouds = samples.positions
     some = clouds.picked(kept) if isinstance(clouds, StoredClouds) else [clouds[k] for k in kept]
     return Samples(some, samples.times[kept])

@@ -41,41 +41,36 @@ class Stages:
         wary: bool = True,
     ) -> None:
         self._request, self._experiments, self._trail = request, experiments, trail
-        self._rho, self._resolution, self._label, self._most = rho, resolution, label, most
-        self._wary = wary
-        self._unknowns: dict[int, Unknown] = {}
-        self._basis = request.choose_basis(splines(experiments, rho, resolution), rho)
+        self._label, self._most, self._wary = label, most, wary
+        # One unknown for all the steps, so that its priors are made only once.
+        basis = request.choose_basis(splines(experiments, rho, resolution), rho)
+        self._unknown = Unknown(basis, rho, resolution=resolution)
 
     def held(self, point: Point) -> Point:
         """Come roughly near, at a fraction of the cost, with the initial states as they are."""
-        return self._descend("held", self._basis, False, point, 60).point
+        return self._descend("held", self._unknown, False, point, 60).point
 
     def free(self, point: Point, slack: float = 0.0) -> Descent[Point]:
         """Descend until a step changes χ² by under 3 + `slack`, and again with any jumps."""
         request, tolerance = self._request, 3 + slack
-        descent = self._descend("free", self._basis, True, point, tolerance)
+        descent = self._descend("free", self._unknown, True, point, tolerance)
 
         def assemble(basis: Basis) -> NormalEquations:
-            return self._about(self._unknown(basis), True, descent.point).equations
+            return self._about(replace(self._unknown, basis=basis), True, descent.point).equations
 
         if request.automatic and descent.converged:
             sharp, _ = sharpen(assemble, descent.equations, descent.estimate, request.solve)
             if sharp is not descent.equations:
-                descent = self._descend("sharp", sharp.basis, True, descent.point, tolerance)
+                unknown = replace(self._unknown, basis=sharp.basis)
+                descent = self._descend("sharp", unknown, True, descent.point, tolerance)
         request.progress("fitting", 1.0)
         return descent
 
     def _descend(
-        self, stage: str, basis: Basis, with_initial: bool, point: Point, tolerance: float
+        self, stage: str, unknown: Unknown, with_initial: bool, point: Point, tolerance: float
     ) -> Descent[Point]:
-        name = f"{stage} {self._label}"
-        linearize = partial(self._about, self._unknown(basis), with_initial)
+        name, linearize = f"{stage} {self._label}", partial(self._about, unknown, with_initial)
         return self._trail.descend(name, self._experiments, linearize, point, tolerance, self._most)
-
-    def _unknown(self, basis: Basis) -> Unknown:
-        """Return the one unknown in that basis, whose priors are then made only once."""
-        unknown = Unknown(basis, self._rho, resolution=self._resolution)
-        return self._unknowns.setdefault(id(basis), unknown)
 
     def _about(self, unknown: Unknown, with_initial: bool, point: Point) -> Linearized:
         self._request.progress("fitting", 0.0)

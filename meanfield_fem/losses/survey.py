@@ -11,7 +11,7 @@ from ..convolution.grid import GridSampling
 from ..convolution.reading import read
 from ..convolution.slabs import Slabs, along
 from ..core.errors import InputError
-from ..core.quadrature import interpolation
+from ..core.quadrature import interpolation, spread
 from ..core.types import Array
 from .snapshots import Chunk, Series
 
@@ -29,7 +29,7 @@ class Survey:
     def __init__(self, series: Series) -> None:
         sampling, count = series.sampling, series.times.size
         self._sampling = sampling
-        picks = np.unique(np.linspace(0, count - 1, SNAPSHOTS).round().astype(int))
+        picks = spread(count, SNAPSHOTS)
         self.snapshots = series.pick(picks)
         if isinstance(sampling, GridSampling):
             with parallel.together(series.across):

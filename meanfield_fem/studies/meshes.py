@@ -18,6 +18,7 @@ from ..core.equations import NormalEquations, Unknown
 from ..core.errors import InputError
 from ..core.exploration import Exploration
 from ..core.grid import GridDensity
+from ..core.quadrature import spread
 from ..core.samples import Samples
 from ..core.types import Array, Kernel, Progress, silent
 from ..learning import assemble, exploration, learn
@@ -205,6 +206,6 @@ def _equations(grid: GridDensity, basis: BSplines, rule: str, nu: float) -> Norm
 
 
 def _clouds(grid: GridDensity, count: int, rng: np.random.Generator) -> Samples:
-    kept = np.unique(np.linspace(0, grid.times.size - 1, CLOUDS).round().astype(int))
+    kept = spread(grid.times.size, CLOUDS)
     points = drawn(np.asarray(grid.u)[kept], grid.axes[0], count, rng)
     return Samples(points, grid.times[kept], independent=True)

@@ -111,10 +111,12 @@ class Observations:
 
         In strong noise one snapshot shows too little of its mass for the rest to be explained.
         """
+        most = max(self.times.size // 20, 1)
+        mean, number = mean[:most], number[:most]
         noise = self._first_noise.variance(mean[0].clip(0)) * (1 / number + 1 / number[0])
         gaps = ((mean - mean[0]) ** 2 / (noise + 1e-300)).reshape(len(mean), -1).mean(axis=1)
         alike = np.cumsum(gaps) < ALIKE * np.arange(1, len(gaps) + 1)
-        count = max(int(np.cumprod(alike[: self.times.size // 20]).sum()), 1)
+        count = max(int(np.cumprod(alike).sum()), 1)
         return mean[:count].mean(axis=0), count / np.mean(1 / number[:count], axis=0)
 
     def _sight(self) -> Sight:

@@ -1,7 +1,7 @@
 """How grids, trajectories and samples are cut into a file's chunks, and which a rank writes."""
 
 from collections.abc import Callable, Iterator
-from itertools import pairwise
+from itertools import pairwise, product
 from math import prod
 from typing import Any
 
@@ -17,6 +17,9 @@ from ..parts import BLOCK, Part
 from .stored import CHUNK
 
 SLABS = 16  # to a snapshot of a wide grid, unless that takes a chunk below 1/8 of a block
+
+type ReadFrames = Callable[[slice, slice], Array]
+"""Reads some runs, at some times."""
 
 
 def grid_part(density: GridDensity, comm: Comm) -> Part:
@@ -46,22 +49,19 @@ def frame_chunks(shape: tuple[int, ...]) -> tuple[int, ...]:
     return evenly(runs, CHUNK // (step * count * dim)), step, evenly(count, CHUNK), dim
 
 
-def frames_part(
-    shape: tuple[int, ...], frames: Callable[[slice, slice], Array], mine: range | Comm
-) -> Part:
-    """Return a part of the array [run, time, particle, dim] that `frames(runs, times)` reads.
-
-    That is this rank's share of the chunks, or the runs that are `mine`, of which several chunks
-    are read at once.
-    """
+def frames_part(shape: tuple[int, ...], frames: ReadFrames, comm: Comm) -> Part:
+    """Return this rank's share of the chunks of an array [run, time, particle, dim]."""
     batch, step, *_ = chunks = frame_chunks(shape)
-    runs = list(
-        _slices(mine, 4 * batch) if isinstance(mine, range) else _slices(range(shape[0]), batch)
-    )
-    times = list(_slices(range(shape[1]), step))
-    count = len(runs) * len(times)
-    numbers = range(count) if isinstance(mine, range) else share(count, mine)
-    places = ((runs[k // len(times)], times[k % len(times)]) for k in numbers)
+    runs, times = list(_slices(range(shape[0]), batch)), list(_slices(range(shape[1]), step))
+    mine = share(len(runs) * len(times), comm)
+    places = ((runs[k // len(times)], times[k % len(times)]) for k in mine)
+    return Part(shape, float, chunks, ((place, frames(*place)) for place in places))
+
+
+def runs_part(shape: tuple[int, ...], frames: ReadFrames, runs: range) -> Part:
+    """Return some whole runs of such an array, of which several chunks are read at once."""
+    batch, step, *_ = chunks = frame_chunks(shape)
+    places = product(_slices(runs, 4 * batch), _slices(range(shape[1]), step))
     return Part(shape, float, chunks, ((place, frames(*place)) for place in places))
 
 

@@ -19,7 +19,7 @@ from ..core.trajectories import Trajectories
 from ..core.types import Array
 from ..parallel import Comm, on_root, share, together
 from ..particles.frames import MOVING, Frames, Keep
-from .blocks import evenly, frame_chunks, frames_part
+from .blocks import evenly, frame_chunks, runs_part
 from .files import PathLike
 from .folder import ResultFolder
 from .hints import Hints
@@ -89,7 +89,7 @@ class Spooled:
     def trajectories(self, like: Trajectories, times: Array) -> Trajectories:
         folder, shape = self._folder, (self._runs, times.size, *self._frame)
         fields = {
-            name: frames_part(shape, partial(self._read, spool), self._mine)
+            name: runs_part(shape, partial(self._read, spool), self._mine)
             for name, spool in zip(MOVING, self._spools, strict=False)
         }
         with folder.staging() as stage:

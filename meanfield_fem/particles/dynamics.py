@@ -42,6 +42,8 @@ class Dynamics:
 
     def __call__(self, y: Array, runs: np.ndarray) -> Array:
         """Return dy/dt. `runs` names the rows, for their neighbour lists."""
+        if y.shape[1] == 1:
+            return self.pull(x := y[:, 0], x, runs)[:, None]
         rate = np.empty_like(y)
         rate[:, 0] = y[:, -1]
         rate[:, -1] = self.pull(y[:, 0], y[:, -1], runs)

@@ -1,5 +1,6 @@
 """Advance many runs together, each with its own steps, so that none depends on the others."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..core.types import Array
-from . import schemes
+from . import pacing, schemes
 from .dynamics import Dynamics
 from .frames import Keep
 
@@ -24,50 +25,74 @@ class Brownian:
 
     def __init__(self, nu: float, seed: int, runs: range, shape: tuple[int, ...]) -> None:
         self._nu, self._streams = nu, [np.random.default_rng([seed, run]) for run in runs]
-        ahead = int(np.clip(2**21 // (len(runs) * np.prod(shape)), 1, 256))
-        self._normals = np.empty((len(runs), ahead, *shape))
-        self._used = np.full(len(runs), ahead)
-        self._depth = np.zeros(len(runs), int)
-        self._spans, self._increments = np.zeros((len(runs), 1)), np.zeros((len(runs), 1, *shape))
+        count, size = len(runs), math.prod(shape)
+        ahead = int(np.clip(2**21 // (count * size), 1, 256))
+        self._normals, self._used = np.empty((count, ahead, size)), np.full(count, ahead)
+        self._spans, self._increments = np.zeros((count, 1)), np.zeros((count, 1, size))
+        self._top, self._short = np.zeros(count, int), True
 
-    def propose(self, rows: np.ndarray, h: Array) -> tuple[Array, Array]:
-        """Return the next spans and increments: those that wait, or else new ones over h."""
-        fresh = self._depth[rows] == 0
-        new = rows[fresh]
-        self._spans[new, 0], self._increments[new, 0] = h[fresh], self._draw(new, h[fresh])
-        self._depth[new] = 1
-        top = rows, self._depth[rows] - 1
-        return self._spans[top], self._increments[top]
+    def propose(self, paces: Any, shape: tuple[int, ...]) -> Array:
+        """Return the noise in states of that shape, for the steps that follow the last verdicts.
 
-    def settle(self, rows: np.ndarray, accepted: np.ndarray) -> None:
-        """Drop the accepted increments, and halve the others."""
-        self._depth[rows[accepted]] -= 1
-        if not (rows := rows[~accepted]).size:
-            return
-        depth = self._depth[rows]
-        if depth.max() == self._spans.shape[1]:
-            self._spans = np.hstack([self._spans, self._spans])
-            self._increments = np.hstack([self._increments, self._increments])
-        span, half = self._spans[rows, depth - 1] / 2, self._increments[rows, depth - 1] / 2
-        bridge = self._draw(rows, span / 2)
-        self._spans[rows, depth - 1] = self._spans[rows, depth] = span
-        self._increments[rows, depth - 1] = half - bridge
-        self._increments[rows, depth] = half + bridge
-        self._depth[rows] += 1
+        Where an increment waits, its span replaces the step that was planned.
+        """
+        if self._short:
+            for row in np.flatnonzero(self._used == self._normals.shape[1]):
+                self._streams[row].standard_normal(out=self._normals[row])
+                self._used[row] = 0
+            if self._top.max() + 1 == self._spans.shape[1]:
+                self._spans = np.hstack([self._spans, self._spans])
+                self._increments = np.hstack([self._increments, self._increments])
+        noise, stacks = np.zeros((*shape[:2], self._normals.shape[2])), self._increments
+        self._short = _propose(
+            paces, self._nu, self._normals, self._used, self._spans, stacks, self._top, noise
+        )
+        return noise.reshape(shape)
 
-    def _draw(self, rows: np.ndarray, h: Array) -> Array:
-        for row in rows[self._used[rows] == self._normals.shape[1]]:
-            self._streams[row].standard_normal(out=self._normals[row])
-            self._used[row] = 0
-        normals = self._normals[rows, self._used[rows]]
-        self._used[rows] += 1
-        return np.sqrt(2 * self._nu * h)[:, None, None] * normals
+
+@pacing.loop
+def _propose(
+    paces: Any,
+    nu: float,
+    normals: Array,
+    used: np.ndarray,
+    spans: Array,
+    increments: Array,
+    tops: np.ndarray,
+    noise: Array,
+) -> bool:
+    """Fill `noise`, and return whether some run is out of normals, or of room on its stack."""
+    short = False
+    for k in range(len(paces)):
+        pace = paces[k]
+        run = pace.run
+        top, stack, drawn = tops[run], increments[run], normals[run, used[run]]
+        if not pace.good:
+            spans[run, top] = spans[run, top + 1] = spans[run, top] / 2
+            scale = math.sqrt(nu * spans[run, top])
+            for n in range(drawn.size):
+                half, bridge = stack[top, n] / 2, scale * drawn[n]
+                stack[top, n], stack[top + 1, n] = half - bridge, half + bridge
+            top += 1
+            used[run] += 1
+        elif top:
+            top -= 1
+        else:
+            spans[run, 0], scale = pace.h, math.sqrt(2 * nu * pace.h)
+            for n in range(drawn.size):
+                stack[0, n] = scale * drawn[n]
+            used[run] += 1
+        tops[run], pace.h = top, spans[run, top]
+        for n in range(drawn.size):
+            noise[k, -1, n] = stack[top, n]
+        short |= used[run] == normals.shape[1] or top + 1 == spans.shape[1]
+    return short
 
 
 def march(
     dynamics: Dynamics,
     scheme: Callable[..., schemes.Step],
-    control: schemes.Control | float,
+    control: pacing.Control | float,
     brownian: Brownian | None,
     times: Array,
     start: Array,
@@ -78,67 +103,42 @@ def march(
     each run has reached, and its number of frames. `control` may be a fixed step, which is
     shortened to meet `times`.
     """
-    y, rows, frame = start.copy(), np.arange(len(start)), np.zeros(len(start), int)
-    keep(rows, frame, y)
-    spans, duration = np.diff(times), times[-1] - times[0]
-    reached, marks = np.full(len(y), times[-1]), np.zeros(len(y))
-    made = np.full(len(y), times.size)
-    if not spans.size:
+    y, rows, paces = start.copy(), np.arange(len(start)), np.zeros(len(start), pacing.PACE)
+    keep(rows, paces["frame"], y)
+    reached, made = np.full(len(y), times[-1]), np.full(len(y), times.size)
+    if times.size == 1:
         return reached, made
-    rate, left = dynamics(y, rows), np.full(len(y), spans[0])
-    wanted = np.full(len(y), control) if isinstance(control, float) else control.opening(rate)
-    calm, count = np.zeros(len(y), int), 0
+    times, rate, count = np.array(times), dynamics(y, rows), 0
+    marks, least = np.full(len(y), times[0]), np.ptp(times) * _WINDOW / MOST_STEPS
+    judge = None if isinstance(control, float) else control
+    stride, nu = (judge.stride, judge.nu) if judge else (np.inf, 0.0)
+    paces["run"], paces["left"], paces["good"] = rows, times[1] - times[0], True
+    paces["wanted"] = judge.opening(rate) if judge else control
     while rows.size:
-        h: Any = wanted
-        if not isinstance(control, float):
-            h = np.minimum(h, control.longest(rate))
-        h = left / np.maximum(np.ceil(left / h - 1e-6), 1)
-        noise = None
-        if brownian:
-            noise = np.zeros_like(y)
-            h, noise[:, -1] = brownian.propose(rows, h)
-        new, new_rate, error = scheme(
-            partial(dynamics, runs=rows), y, rate, h[:, None, None, None], noise
-        )
-        good = np.isfinite(new + new_rate).all(axis=(1, 2, 3))
-        if isinstance(control, float):
-            failed = ~good
-        else:
-            excess = np.where(good, control.excess(y, rate, h, error), np.inf)
-            good = excess <= 1
-            if scheme is schemes.checked_splitting:
-                # Only a constant step is symplectic, so it grows only after a long calm.
-                calm = np.where(excess < 1e-3, calm + 1, 0)
-                wanted = np.where(
-                    good, np.where(calm >= 8, np.maximum(wanted, 2 * h), wanted), h / 2
-                )
-                calm %= 8
-            else:
-                factor = 0.8 * excess ** (-0.7 if brownian else -0.2)
-                wanted = h * factor.clip(0.2, 1.5 if brownian else 5)
-            # A violent start needs tiny steps, and is resolved as long as they grow again.
-            failed = ~(h > 1e-14 * (times[frame + 1] - times[0] - left) + 1e-60 * duration) & ~good
-        if brownian:
-            brownian.settle(rows, good)
-        if good.all():
-            y, rate, left = new, new_rate, left - h
-        else:
-            y[good], rate[good], left = new[good], new_rate[good], left - np.where(good, h, 0)
-        count += 1
-        if count % _WINDOW == 0 and not isinstance(control, float):
-            elapsed = times[frame + 1] - left - times[0]
-            failed |= elapsed - marks[rows] < duration * _WINDOW / MOST_STEPS
-            marks[rows] = elapsed
-        if failed.any():
-            reached[rows[failed]] = (times[frame + 1] - left)[failed]
-            made[rows[failed]] = frame[failed] + 1
-        if (arrived := good & ~failed & (left <= 1e-12 * spans[frame])).any():
-            frame[arrived] += 1
-            keep(rows[arrived], frame[arrived], y[arrived])
-            left[arrived] = spans[np.minimum(frame[arrived], spans.size - 1)]
-            progress(frame.min() / spans.size)
-        if not (going := ~failed & (frame < spans.size)).all():
-            control = control if isinstance(control, float) else control.of(going)
-            y, rate, left, wanted = y[going], rate[going], left[going], wanted[going]
-            rows, frame, calm = rows[going], frame[going], calm[going]
+        pacing.plan(paces, rate, stride, nu)
+        noise = brownian.propose(paces, y.shape) if brownian else None
+        h = paces["h"][:, None, None, None]
+        new, new_rate, error = scheme(partial(dynamics, runs=rows), y, rate, h, noise)
+        pacing.screen(paces, new, new_rate)
+        if judge:
+            judge.review(paces, y, rate, error)
+        rejected, arrived, ended = pacing.advance(paces, times, judge is not None)
+        if rejected:
+            again = ~paces["good"]
+            new[again], new_rate[again] = y[again], rate[again]
+        y, rate, frame, count = new, new_rate, paces["frame"], count + 1
+        if arrived:
+            some = slice(None) if arrived == rows.size else paces["arrived"]
+            keep(rows[some], frame[some], y[some])
+            progress(frame.min() / (times.size - 1))
+        if ended or count % _WINDOW == 0:
+            going = frame < times.size - 1
+            now, failed = times[frame + going] - paces["left"], paces["failed"]
+            if judge and count % _WINDOW == 0:
+                failed |= going & (now - marks[rows] < least)
+                marks[rows] = now
+            reached[rows[failed]], made[rows[failed]] = now[failed], frame[failed] + 1
+            going &= ~failed
+            judge = judge.of(going) if judge else None
+            y, rate, rows, paces = y[going], rate[going], rows[going], paces[going]
     return reached, made

@@ -4,10 +4,8 @@ A scheme maps (f, y, f(y), h, noise) to the new state, its f, and an estimate of
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any
 
-import numpy as np
 from scipy.integrate import RK45
 
 from ..core.types import Array
@@ -68,53 +66,3 @@ def checked_splitting(f: Rate, y: Array, rate: Array, h: Array, noise: Any) -> S
 def _combine(weights: Array, stages: list[Array]) -> Any:
     # Not a matrix product, whose rounding would depend on which runs share a rank.
     return sum(w * stage for w, stage in zip(weights, stages, strict=False) if w)
-
-
-@dataclass(frozen=True)
-class Control:
-    """Judges steps. `length` is each run's spacing, and `stride` the most that particles may close
-    in on each other in a step, lest they pass through a short-ranged kernel unnoticed."""
-
-    rtol: float
-    nu: float
-    length: Array
-    stride: float
-    jumps: bool
-
-    def of(self, runs: slice | np.ndarray) -> Self:
-        """Return the judge of some of the runs."""
-        return replace(self, length=self.length[runs])
-
-    def excess(self, y: Array, rate: Array, h: Array, error: Array) -> Array:
-        """Return each run's error as a multiple of what is allowed."""
-        change = h[:, None] * _peak(rate)
-        if self.nu:
-            # Euler's error relative to the step's motion is the square root of Heun's.
-            change[:, -1] += np.sqrt(2 * self.nu * h)
-            change[:, 0] += (y.shape[1] - 1) * h * change[:, -1]
-            allowed = self.rtol**0.5 * change
-            allowed[:, 0] += self.rtol ** (1 if self.jumps else 2) * self.length
-            allowed[:, 1:] += self.rtol ** (1 if self.jumps else 2) * _peak(y)[:, 1:]
-        else:
-            allowed = self.rtol * (_peak(y) + change)
-            allowed[:, 0] = self.rtol * (self.length + 1e-3 * _peak(y)[:, 0])
-        return np.fmin((_peak(error) / (allowed + 1e-300)).max(axis=1), np.inf)  # NaN becomes ∞
-
-    def opening(self, rate: Array) -> Array:
-        """Return a cautious first step, since a long one may pass its test by chance."""
-        return self._crossing(self.length / 100, rate)
-
-    def longest(self, rate: Array) -> Any:
-        """Return the longest step that the stride allows each run."""
-        return np.inf if self.stride == np.inf else self._crossing(self.stride, rate)
-
-    def _crossing(self, distance: Array | float, rate: Array) -> Array:
-        speed = np.ptp(rate[:, 0], axis=1).max(axis=1)
-        spread: Array | float = np.inf
-        if self.nu:  # noise moves a position by √(2νh), or through the velocity by √(2νh³/3)
-            spread = (distance**2 / (2 * self.nu)) ** (1 / (2 * rate.shape[1] - 1))
-        return np.minimum(distance / speed, spread)
-
-
-def _peak(values: Array) -> Array:
-    return np.abs(values).max(axis=(2, 3))

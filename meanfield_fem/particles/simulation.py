@@ -23,6 +23,7 @@ from . import schemes
 from .dynamics import Dynamics, nearest_image_reach
 from .frames import InMemory, Keeper
 from .marching import MOST_STEPS, Brownian, march
+from .pacing import Control
 from .tabulation import tabulate
 
 type Kernels = Kernel | Mapping[tuple[Any, Any], Kernel] | None
@@ -209,7 +210,7 @@ def _method(
     step: float | None,
     rtol: float | None,
     duration: float,
-) -> tuple[Callable[..., schemes.Step], schemes.Control | float]:
+) -> tuple[Callable[..., schemes.Step], Control | float]:
     """Return the scheme, and its fixed step or the judge of its steps."""
     conservative = order == 2 and (dynamics.alignments < 0).all()
     if step is not None:
@@ -228,9 +229,8 @@ def _method(
     support = dynamics.tables.support or np.inf
     extents = _extents(first)
     spacing = np.where(extents > 0, extents, 1) / first.positions.shape[2] ** (1 / first.dim)
-    control = schemes.Control(
-        rtol, nu, np.minimum(spacing, support), support / 10, dynamics.tables.jumps
-    )
+    length, symplectic = np.minimum(spacing, support), bool(conservative and not nu)
+    control = Control(float(rtol), nu, length, support / 10, dynamics.tables.jumps, symplectic)
     if nu:
         return schemes.heun, control
-    return schemes.checked_splitting if conservative else schemes.dormand_prince, control
+    return schemes.checked_splitting if symplectic else schemes.dormand_prince, control

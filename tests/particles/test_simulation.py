@@ -193,6 +193,20 @@ def test_a_collision_is_dated_and_keeps_the_frames_before_it():
     assert np.ptp(caught.value.partial.positions[1, -1]) == pytest.approx(0.1 ** (1 / 3))
 
 
+def test_a_run_too_stiff_to_finish_stops_early():
+    with pytest.raises(mf.SolverError, match=r"cannot pass t = 5\.\d") as caught:
+        mf.simulate(lambda r: 1e5 * (r - 1), [[0], [2]], [5, 5.001, 1e5], 0.1)
+    assert caught.value.partial.times.tolist() == [5, 5.001]
+
+
+@pytest.mark.parametrize("nu", [0, 0.1])
+def test_a_force_that_is_not_finite_at_the_start_stops_that_run_there(nu):
+    with pytest.raises(mf.SolverError, match="Run 1 cannot pass t = 0:"):
+        mf.simulate(
+            lambda r: np.where(r < 0.5, np.nan, r), [[[0], [3]], [[0], [0.2]]], [0, 0.1], nu
+        )
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

@@ -19,10 +19,16 @@ from .types import Array
 VALUES_AT_ONCE = 2**18  # on one rank
 
 
+def slices(rows: range, step: int) -> Iterator[slice]:
+    """Cut `rows` at the multiples of `step`, or of 1 if that is more. No slice is empty."""
+    step = max(step, 1)
+    starts = range(rows.start - rows.start % step, rows.stop, step) if rows else ()
+    return (slice(max(start, rows.start), min(start + step, rows.stop)) for start in starts)
+
+
 def batches(rows: range, width: int) -> Iterator[slice]:
     """Cut `rows` of that `width` into runs that take little memory."""
-    step = max(1, VALUES_AT_ONCE // max(width, 1))
-    return (slice(start, min(start + step, rows.stop)) for start in rows[::step])
+    return slices(rows, VALUES_AT_ONCE // max(width, 1))
 
 
 class Snapshots(NDArrayOperatorsMixin):

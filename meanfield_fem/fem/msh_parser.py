@@ -13,6 +13,7 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ..core.snapshots import slices
 from .msh_kinds import KINDS, Kind
 from .msh_words import PIECE, Cursor, Damaged, Span
 
@@ -160,7 +161,7 @@ def _kind(number: int) -> Kind:
 
 
 def _batches(count: int, width: int) -> Iterator[int]:
-    return (min(PIECE // width, count - first) for first in range(0, count, PIECE // width))
+    return (some.stop - some.start for some in slices(range(count), PIECE // width))
 
 
 def _node_words(cursor: Cursor) -> tuple[str, int]:

@@ -11,6 +11,7 @@ from ..convolution.reading import read
 from ..convolution.slabs import LARGE
 from ..core.grid import GridDensity
 from ..core.samples import Samples
+from ..core.snapshots import slices
 from ..core.types import Array
 from ..parallel import Comm, share
 from ..parts import BLOCK, Part
@@ -37,7 +38,7 @@ def grid_part(density: GridDensity, comm: Comm) -> Part:
     slab = slice(rows.start, rows.stop)
     pieces = (
         ((when, slab), read(density, when.start, when.stop, slab))
-        for when in _slices(times if rows else range(0), step)
+        for when in slices(times if rows else range(0), step)
     )
     return Part(shape, float, chunks, pieces)
 
@@ -52,7 +53,7 @@ def frame_chunks(shape: tuple[int, ...]) -> tuple[int, ...]:
 def frames_part(shape: tuple[int, ...], frames: ReadFrames, comm: Comm) -> Part:
     """Return this rank's share of the chunks of an array [run, time, particle, dim]."""
     batch, step, *_ = chunks = frame_chunks(shape)
-    runs, times = list(_slices(range(shape[0]), batch)), list(_slices(range(shape[1]), step))
+    runs, times = list(slices(range(shape[0]), batch)), list(slices(range(shape[1]), step))
     mine = share(len(runs) * len(times), comm)
     places = ((runs[k // len(times)], times[k % len(times)]) for k in mine)
     return Part(shape, float, chunks, ((place, frames(*place)) for place in places))
@@ -61,7 +62,7 @@ def frames_part(shape: tuple[int, ...], frames: ReadFrames, comm: Comm) -> Part:
 def runs_part(shape: tuple[int, ...], frames: ReadFrames, runs: range) -> Part:
     """Return some whole runs of such an array, of which several chunks are read at once."""
     batch, step, *_ = chunks = frame_chunks(shape)
-    places = product(_slices(runs, 4 * batch), _slices(range(shape[1]), step))
+    places = product(slices(runs, 4 * batch), slices(range(shape[1]), step))
     return Part(shape, float, chunks, ((place, frames(*place)) for place in places))
 
 
@@ -89,9 +90,3 @@ def evenly(count: int, most: int) -> int:
 def _whole_chunks(count: int, step: int, comm: Comm) -> range:
     mine = share(-(-count // step), comm)
     return range(count)[mine.start * step : mine.stop * step]
-
-
-def _slices(span: range, step: int) -> Iterator[slice]:
-    """Cut `span` at the multiples of `step`."""
-    inner = range((span.start // step + 1) * step, span.stop, step)
-    return (slice(a, b) for a, b in pairwise([span.start, *inner, span.stop]) if a < b)

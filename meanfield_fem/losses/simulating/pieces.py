@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ...core.snapshots import slices
 from ...core.types import Array
 
 PIECE = 2**20  # numbers
@@ -26,5 +27,4 @@ class Pieces:
 
 def portions(count: int, width: int) -> list[slice]:
     """Split `count` rows, each of which stands for `width` numbers, into pieces, none empty."""
-    step = max(PIECE // max(width, 1), 1)
-    return [slice(start, min(start + step, count)) for start in range(0, count, step)]
+    return list(slices(range(count), PIECE // max(width, 1)))

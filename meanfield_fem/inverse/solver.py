@@ -1,5 +1,6 @@
 """Solve normal equations under a penalty or a prior, whose strength the data choose."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -8,19 +9,21 @@ from scipy import linalg
 
 from ..core.equations import NormalEquations, Unknown
 from ..core.errors import InputError
+from ..core.snapshots import slices
 from ..core.types import Array
 from . import jumps
 from .estimate import Curve, Estimate
 from .parametric import Parametric
 from .penalties import Candidate
 from .priors import GaussianProcess
-from .ridge import Ridge
+from .ridge import STRENGTHS, Ridge
 from .sparse import Sparse
 from .whitening import Regression, uncalibrated_noise
 
 # Where the data are blind, the evidence cannot tell a wild kernel from a tame one. So each prior's
 # odds fall with this power of the size in L²(ρ) of the kernels that it proposes.
 THRIFT = 4.0
+STACK = 2**16  # numbers in an array over several priors, so that it stays in the cache
 
 
 class Regularizer(Protocol):
@@ -121,14 +124,17 @@ def _choose(
     unit: float,
 ) -> _Choice:
     """Average the posterior over the candidates and strengths, weighted by their evidence."""
-    ridges = [Ridge(J @ candidate.factor, y) for candidate in candidates]
-    if strength == "evidence":
-        strengths = np.array([ridge.strengths for ridge in ridges])
-    elif strength == "lcurve":
-        strengths = np.array([[ridge.corner()] for ridge in ridges])
-    else:
-        strengths = np.array([[max(float(strength) / unit, r.strengths[0])] for r in ridges])
-    misfit, volume = np.stack([r.terms(s) for r, s in zip(ridges, strengths, strict=True)], axis=1)
+    stacks = list(_stacks(J, y, candidates))
+    strengths = np.empty((len(candidates), STRENGTHS.size if strength == "evidence" else 1))
+    misfit, volume = np.empty((2, *strengths.shape))
+    for some, ridge in stacks:
+        if strength == "evidence":
+            strengths[some] = ridge.strengths
+        elif strength == "lcurve":
+            strengths[some, 0] = [ridge[k].corner() for k in range(some.size)]
+        else:
+            strengths[some] = ridge.strengths[:, :1].clip(float(strength) / unit)
+        misfit[some], volume[some] = ridge.terms(strengths[some])
     odds = np.array([[candidate.log_odds] for candidate in candidates]) - volume / 2
     noise = 1.0
     if not equations.calibrated:
@@ -138,25 +144,35 @@ def _choose(
     odds -= misfit / (2 * noise)
     # About the least that ‖φ‖² can be, if φ is to explain y.
     least = (y @ y + noise) * np.trace(gram) / max(np.sum(J**2), 1e-300) / len(gram) + 1e-300
-    for ridge, candidate, row, logs in zip(ridges, candidates, strengths, odds, strict=True):
-        form = candidate.factor.T @ gram @ candidate.factor
-        square = ridge.mean_square(form, row[logs.argmax()], noise)
-        logs -= THRIFT / 2 * np.log1p(abs(square) / least)
+    likeliest = strengths[np.arange(len(odds)), odds.argmax(axis=1)]
+    for some, ridge in stacks:
+        squares = ridge.mean_square(gram, likeliest[some], noise)
+        odds[some] -= THRIFT / 2 * np.log1p(abs(squares) / least)[:, None]
     weights, log_evidence = _normalise(odds)
 
     shares = weights.sum(axis=1)
-    kept = np.flatnonzero(shares > 1e-14)
+    kept = shares > 1e-14
     means, covariance = np.zeros((len(shares), J.shape[1])), np.zeros((J.shape[1],) * 2)
-    for k in kept:
-        z, spread = ridges[k].posterior(strengths[k], weights[k] / shares[k], noise)
-        means[k] = candidates[k].factor @ z
-        covariance += shares[k] * candidates[k].factor @ spread @ candidates[k].factor.T
+    for some, ridge in stacks:
+        if (k := some[kept[some]]).size:
+            means[k], within = ridge[kept[some]].posterior(strengths[k], weights[k], noise)
+            covariance += within
     mean = shares @ means
     covariance += ((means[kept] - mean).T * shares[kept]) @ (means[kept] - mean)
     best = shares.argmax()
-    likeliest = float(strengths[best, weights[best].argmax()])
-    factor, name = candidates[best].factor / np.sqrt(likeliest), candidates[best].name
-    return _Choice(mean, covariance, noise, factor, name, likeliest * unit, log_evidence)
+    found = float(likeliest[best])
+    factor, name = candidates[best].factor / np.sqrt(found), candidates[best].name
+    return _Choice(mean, covariance, noise, factor, name, found * unit, log_evidence)
+
+
+def _stacks(J: Array, y: Array, candidates: list[Candidate]) -> Iterator[tuple[np.ndarray, Ridge]]:
+    """Yield the indices of some candidates of one rank, and their problems as a stack."""
+    ranks = np.array([candidate.factor.shape[1] for candidate in candidates])
+    for rank in np.unique(ranks):
+        alike = np.flatnonzero(ranks == rank)
+        for run in slices(range(alike.size), STACK // max(rank * max(*J.shape, STRENGTHS.size), 1)):
+            factors = np.array([candidates[k].factor for k in alike[run]])
+            yield alike[run], Ridge(J @ factors, y, factors)
 
 
 def _normalise(logs: Array) -> tuple[Array, float]:

@@ -133,9 +133,10 @@ class BSplines(Basis):
         values = np.zeros((p + 1, r.size))
         values[0] = (r >= 0) & (r <= self.reach)
         r = r.clip(0, self.reach)
+        near = t.take(span + np.arange(1 - p, p + 1)[:, None])  # p knots on each side of r
+        past = r - near[:p]
         for j in range(1, p + 1):
-            after = span + np.arange(1, j + 1)[:, None]
-            rising = values[:j] * (r - t[after - j]) / (t[after] - t[after - j])
+            rising = values[:j] * past[-j:] / (near[p : p + j] - near[p - j : p])
             values[:j] -= rising
             values[1 : j + 1] += rising
         return values.T, span[:, None] + np.arange(-p, 1)

@@ -45,20 +45,24 @@ class Prior:
 
     def factor(self, r: Array) -> Array:
         """Return L, shape (r.size, rank), such that φ(r) has the covariance L Lᵀ."""
-        x = softened = r
-        if self.core is not None and self.odd:
-            x, softened = np.arcsinh(r / self.core), np.hypot(r, self.core)
-        elif self.core is not None:
-            x, softened = np.log(r + self.core), r + self.core
-        x = x / self.length
+        return self._envelope(r)[:, None] * self._process(r)
+
+    def _envelope(self, r: Array) -> Array:
+        """Return φ/f."""
+        softened = np.hypot(r, self.core or 0) if self.odd else r + (self.core or 0)
+        envelope = (softened / softened.max()) ** self.power
+        return envelope if self.decay is None else envelope / (1 + (r / self.decay) ** 6)
+
+    def _process(self, r: Array) -> Array:
+        """Return the factor of f, which depends neither on the power nor on the decay."""
+        if self.core is not None:
+            r = np.arcsinh(r / self.core) if self.odd else np.log(r + self.core)
+        x = r / self.length
         correlation = self._correlation(np.abs(x[:, None] - x))
         if self.odd:
             correlation -= self._correlation(x[:, None] + x)
         factor, order, rank, _ = linalg.lapack.dpstrf(correlation, 1e-14, lower=True)
-        envelope = (softened / softened.max()) ** self.power
-        if self.decay is not None:
-            envelope /= 1 + (r / self.decay) ** 6
-        return envelope[:, None] * np.tril(factor[:, :rank])[np.argsort(order)]
+        return np.tril(factor[:, :rank])[np.argsort(order)]
 
     def _correlation(self, distance: Array) -> Array:
         if self.smoothness == np.inf:
@@ -110,8 +114,13 @@ def _candidates(unknown: Unknown, priors: Sequence[Prior]) -> list[Candidate]:
             for p in priors or piecewise(unknown)
             for candidate in jumps.broken(unknown.basis, str(p), p.factor(r), p.log_odds)
         ]
-    priors = priors or family(unknown)
-    return [Candidate(str(p), projection @ p.factor(r), p.log_odds) for p in priors]
+    processes, candidates = {}, []
+    for p in priors or family(unknown):
+        if (key := (p.length, p.smoothness, p.odd, p.core)) not in processes:
+            processes[key] = p._process(r)
+        factor = projection @ (p._envelope(r)[:, None] * processes[key])
+        candidates.append(Candidate(str(p), factor, p.log_odds))
+    return candidates
 
 
 def family(unknown: Unknown, particles: bool = False) -> list[Prior]:

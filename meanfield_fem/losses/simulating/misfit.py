@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
+import numba
 import numpy as np
 
 from ... import parallel
@@ -61,14 +62,31 @@ class Likelihood:
 
     def squares(self, k: int, tangents: Pieces) -> Array:
         total = np.zeros((tangents.width + 1,) * 2)
+        units = np.full(tangents.width, tangents.units)
+        snapshot = self._observed[k], self._simulated[k], self._roots[k]
         for points, rows in tangents.mine:
-            simulated = self._simulated[k, points]
-            roots = self._roots[k, points] * (simulated != 0)
             system = np.empty((points.size, len(total)))
-            np.multiply(rows, roots[:, None], out=system[:, :-1])
-            system[:, -1] = roots * (self._observed[k, points] - simulated)
+            _weigh(points, rows, units, *snapshot, system)
             total += system.T @ system
         return total
+
+
+@numba.njit(cache=True)
+def _weigh(
+    points: np.ndarray,
+    rows: np.ndarray,
+    units: Array,
+    observed: Array,
+    simulated: Array,
+    roots: Array,
+    system: Array,
+) -> None:
+    """Fill `system` with [J r] at the points, where J = rows × units before it is weighted."""
+    for n, point in enumerate(points):
+        root = roots[point] * (simulated[point] != 0)
+        for j in range(units.size):
+            system[n, j] = rows[n, j] * units[j] * root
+        system[n, -1] = root * (observed[point] - simulated[point])
 
 
 @dataclass(frozen=True)

@@ -41,9 +41,9 @@ class Separable:
                 for matrix in self._others:
                     rows = matrix.astype(precision) @ rows.reshape(len(rows), matrix.shape[1], -1)
                     rows = rows.reshape(-1, rows.shape[-1])
-                yield self._points[slab].ravel(), np.multiply(rows, units, dtype=float)
+                yield self._points[slab].ravel(), rows
 
-        return Pieces(mine() if self._points.size else iter(()), width)
+        return Pieces(mine() if self._points.size else iter(()), width, units)
 
 
 class OnGrid:

@@ -18,11 +18,13 @@ class Pieces:
     mine: Iterator[tuple[np.ndarray, Array]]
     """Yields some of the points at a time, with their rows. Use it before the next."""
     width: int
+    units: Array | float = 1.0
+    """The rows, which may be in single precision, are to be multiplied by units[j]."""
 
     def into(self, values: Array) -> None:
         """Write the rows to values[j, point]."""
         for points, rows in self.mine:
-            values[:, points] = rows.T
+            values[:, points] = (rows * self.units).T
 
 
 def portions(count: int, width: int) -> list[slice]:

@@ -96,7 +96,7 @@ class Wasserstein:
             if (key := (points[0], points.size)) not in self._columns:
                 self._columns[key] = self._bins[:, points]
             changes += self._columns[key] @ (self._weights[k, points, None] * rows)
-        changes = self._sum(k, changes)
+        changes = self._sum(k, changes * tangents.units)
         if k not in self._models:
             return np.zeros((tangents.width + 1,) * 2)
         moves = np.column_stack([self._jacobian(k, changes), self._models[k][1]])

@@ -61,6 +61,15 @@ def test_the_equations_do_not_depend_on_the_ranks(make):
         assert_close(getattr(shared, name), getattr(alone, name))
 
 
+@pytest.mark.parametrize("name", ["Integral", "NonlocalDiffusion", "MeanField"])
+def test_a_stack_of_inputs_gives_the_equations_of_one_input_at_a_time(name):
+    data = on_a_grid([EVEN, EVEN], name)
+    singly = mf.OperatorData(lambda phi, u: data.operator(phi, u), data.u.u, data.f.u, data.u.axes)
+    one, other = (mf.assemble(pairs, BASIS) for pairs in (data, singly))
+    assert_close(one.A, other.A)
+    assert_close(one.b, other.b)
+
+
 def test_a_fit_to_noisy_inputs_does_not_depend_on_the_ranks(monkeypatch):
     monkeypatch.setattr(noise, "WAVES", (30, 30, 30))
     monkeypatch.setattr(noise, "DRAWS", 8)

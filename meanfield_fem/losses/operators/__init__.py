@@ -1,5 +1,6 @@
 """Operators R_φ[u] that are linear in a radial kernel φ, and what one is written with."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Protocol
@@ -17,11 +18,14 @@ __all__ = ["Field", "Integral", "Kernels", "MeanField", "NonlocalDiffusion", "Op
 
 
 class Field:
-    """One input u at this rank's quadrature points: `values` [point]."""
+    """One input u at this rank's quadrature points: `values` [point].
+
+    The shipped operators also take a stack of inputs, which is then the first axis of all arrays.
+    """
 
     def __init__(self, nodes: Nodes, coefficients: Array) -> None:
         self._nodes, self._coefficients = nodes, coefficients
-        self.values = nodes.values(coefficients)[0]
+        self.values = _stacked(nodes.values, coefficients)
 
     @property
     def points(self) -> Array:
@@ -31,7 +35,7 @@ class Field:
     @cached_property
     def gradient(self) -> Array:
         """∇u [dim, point]."""
-        return self._nodes.gradients(self._coefficients)[0]
+        return _stacked(self._nodes.gradients, self._coefficients)
 
 
 class Kernels:
@@ -58,7 +62,7 @@ class Kernels:
 
     def convolve(self, v: Array) -> Array:
         """Return ∫ φᵢ(|x − y|) v(y) dy, as [kernel, point]."""
-        return self._nodes.gather(self._convolution.values(self._masses(v))[0]) + self._mends[0] * v
+        return self._gathered(self._convolution.values, v) + self._mends[0] * v[..., None, :]
 
     @cached_property
     def mass(self) -> Array:
@@ -67,15 +71,23 @@ class Kernels:
 
     def force(self, v: Array) -> Array:
         """Return Kᵢ∗v, as [kernel, dim, point], where Kᵢ(x) = φᵢ(|x|) x/|x|."""
-        return drifts(self._nodes, self._convolution, self._masses(v))[0] + self._mends[1] * v
+        nodes = self._nodes
+        fields = _stacked(lambda v: drifts(nodes, self._convolution, nodes.spread_values(v)), v)
+        return fields + self._mends[1] * v[..., None, None, :]
 
     def divergence(self, v: Array) -> Array:
         """Return ∇·(Kᵢ∗v), as [kernel, point]."""
-        spread = self._nodes.gather(self._convolution.divergences(self._masses(v))[0])
-        return spread + self._mends[2] * v
+        return self._gathered(self._convolution.divergences, v) + self._mends[2] * v[..., None, :]
 
-    def _masses(self, v: Array) -> Array:
-        return self._nodes.spread_values(v[None])
+    def _gathered(self, convolve: Callable[[Array], Array], v: Array) -> Array:
+        fields = convolve(self._nodes.spread_values(np.atleast_2d(v)))
+        values = self._nodes.gather(fields.reshape(len(fields) * self.size, *fields.shape[2:]))
+        return values.reshape(*v.shape[:-1], self.size, v.shape[-1])
+
+
+def _stacked(function: Callable[[Array], Array], rows: Array) -> Array:
+    """Apply a function of rows [j, n] to those, or to one row [n]."""
+    return function(rows) if rows.ndim > 1 else function(rows[None])[0]
 
 
 def _on_interval(kernels: Kernel, breaks: Array, x: Array, walls: Array) -> tuple[Array, ...]:
@@ -123,7 +135,7 @@ class NonlocalDiffusion:
     pointwise = True
 
     def __call__(self, phi: Kernels, u: Field) -> Array:
-        return phi.convolve(u.values) - phi.mass * u.values
+        return phi.convolve(u.values) - phi.mass * u.values[..., None, :]
 
 
 @dataclass(frozen=True)
@@ -133,8 +145,8 @@ class MeanField:
     pointwise = True
 
     def __call__(self, phi: Kernels, u: Field) -> Array:
-        carried = np.einsum("idp,dp->ip", phi.force(u.values), u.gradient)
-        return carried + u.values * phi.divergence(u.values)
+        carried = np.einsum("...idp,...dp->...ip", phi.force(u.values), u.gradient)
+        return carried + u.values[..., None, :] * phi.divergence(u.values)
 
 
 SHIPPED: dict[str, Operator] = {

@@ -18,13 +18,15 @@ from ...core.errors import InputError
 from ...core.exploration import Exploration
 from ...core.grid import GridDensity
 from ...core.limits import require_memory
+from ...core.snapshots import slices
 from ...core.types import Array, Kernel
-from . import Field, Kernels, Operator, is_pointwise
+from . import SHIPPED, Field, Kernels, Operator, is_pointwise
 from .data import OperatorData, name_of
 
 PRECISION = 1e-6  # of the convolutions, relative to f
 SHELLS = 48  # on which ρ is measured
 SHAPES = 30  # over which errors of discretisation are taken to spread
+STACK = 2**16  # numbers in the responses that are made together
 SPARE = 10  # values beyond those that the fit uses up, from which to tell the noise
 
 
@@ -80,21 +82,26 @@ class Action:
                 "Use a smaller basis or a coarser grid, or more ranks.",
             )
         phi, inputs = Kernels(nodes, kernels, breaks), self._inputs if inputs is None else inputs
-        for k in parallel.share(nodes.times.size if inputs is None else len(inputs), self.across):
+        mine = parallel.share(nodes.times.size if inputs is None else len(inputs), self.across)
+        stacks = type(self._operator) in map(type, SHIPPED.values())
+        for some in slices(mine, STACK // (size * points) if stacks else 1):
             if inputs is None:
                 with parallel.together(nodes.comm):
-                    u = nodes.snapshots(k, k + 1)
+                    u = nodes.snapshots(some.start, some.stop)
             else:
-                u = nodes.from_nodes(inputs[k : k + 1])
-            values = self._operator(phi, Field(nodes, u))
+                u = nodes.from_nodes(inputs[some])
+            field = Field(nodes, u if stacks else u[0])
+            values = self._operator(phi, field)
             with parallel.together(nodes.comm):
-                shape = phi.size, nodes.weights.size
+                shape = *field.values.shape[:-1], size, nodes.weights.size
                 if np.shape(values) != shape or not np.isfinite(values).all():
                     raise InputError(
                         f"{name_of(self._operator)} must return finite values [kernel, point] of "
-                        f"shape {shape}. For input {k} it gave others, of shape {np.shape(values)}."
+                        f"shape {shape[-2:]}. For input {some.start}{' or later' * (len(u) > 1)} "
+                        f"it gave others, of shape {np.shape(values)[stacks:]}."
                     )
-            yield k, nodes.at_nodes(values)
+            rows = nodes.at_nodes(np.reshape(values, (len(u) * size, nodes.weights.size)))
+            yield from enumerate(rows.reshape(len(u), size, rows.shape[1]), some.start)
 
     def apply(self, phi: Fitted, inputs: Array | None = None) -> Array:
         """Return R_φ[uₖ] as [k, node], for u or else for inputs[k, node]."""
@@ -233,15 +240,15 @@ class Regression(Action):
         sums = np.zeros((2, basis.size + 1, basis.size + 1))
         moves = np.zeros((*self._errors.shape[:2], basis.size))
         with parallel.together(self.across):
-            for k, rows in self.responses(basis, basis.breaks):
+            for k, responses in self.responses(basis, basis.breaks):
+                rows = np.empty((responses.shape[1], basis.size + 1))  # by node, to pick them fast
                 with parallel.together(nodes.comm):
-                    rows = np.vstack([rows, nodes.read(self.data.f, k)])
-                own = rows[:, : nodes.owned]
-                sums[0] += own @ own.T
-                moves[:, k] = self._errors[:, k] @ own[:-1].T
-                for start in range(0, left.size, 4096):
-                    part = slice(start, start + 4096)
-                    sums[1] += rows[:, left[part]] @ rows[:, right[part]].T
+                    rows[:, :-1], rows[:, -1] = responses.T, nodes.read(self.data.f, k)
+                own = rows[: nodes.owned]
+                sums[0] += own.T @ own
+                moves[:, k] = self._errors[:, k] @ own[:, :-1]
+                for part in slices(range(left.size), 4096):
+                    sums[1] += rows.take(left[part], 0).T @ rows.take(right[part], 0)
         products, lagged = parallel.total(sums, self.comm)
         moves = parallel.total(moves, self.comm).reshape(-1, basis.size) / self.count
         return products / self.count, lagged / self._links, moves.T @ moves

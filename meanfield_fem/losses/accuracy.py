@@ -35,7 +35,7 @@ class Accuracy:
         self._means = np.zeros((2, series.sampling.size))
 
     def add(self, chunk: Chunk) -> None:
-        self._means += self._rules[:, chunk.indices] @ chunk.snapshots
+        self._means += self._rules[:, chunk.indices.start : chunk.indices.stop] @ chunk.snapshots
 
     def attach(self, equations: NormalEquations) -> NormalEquations:
         """Return the equations with their precision, and the shape of their errors. Collective."""

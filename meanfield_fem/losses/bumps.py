@@ -1,6 +1,6 @@
 """Compactly supported functions of space: products of uniform B-splines, at a density's points."""
 
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 from scipy import sparse
@@ -50,17 +50,21 @@ class Bumps:
 
     def moments(self, u: Array) -> Array:
         """Return this rank's part of ∫ ψ u dx, as [j, bump], for u[j, point]."""
-        return (self.values @ (u * self._sampling.weights).T).T
+        return self._integrals(self.values, u)
 
     def outflows(self, fluxes: Array) -> Array:
         """Return this rank's part of ∫ ∇ψ·J dx, as [j, bump], for J[j, dim, point]."""
-        weights = self._sampling.weights
-        return sum(s @ (fluxes[:, a] * weights).T for a, s in enumerate(self.slopes)).T
+        return reduce(np.add, map(self._integrals, self.slopes, fluxes.swapaxes(0, 1)))
 
     def gram(self, functions: sparse.csc_array, density: Array | float = 1.0) -> Array:
         """Return ∫ fₛ fₜ density dx, for functions[bump, point]. Collective."""
-        weighted = functions * (self._sampling.weights * density)
+        weighted = functions.copy()
+        weighted.data *= np.repeat(self._sampling.weights * density, np.diff(functions.indptr))
         return parallel.total((weighted @ functions.T).toarray(), self._sampling.comm)
+
+    def _integrals(self, functions: sparse.csc_array, u: Array) -> Array:
+        # In any other order, the sparse product would copy it.
+        return (functions @ np.multiply(u.T, self._sampling.weights[:, None], order="C")).T
 
     def _matrix(self, along: int = 0, order: int = 0) -> sparse.csc_array:
         count, p = len(self._points), self._degree

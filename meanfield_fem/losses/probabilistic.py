@@ -14,12 +14,15 @@ from ..convolution.slabs import flat
 from ..core.bases import Basis
 from ..core.equations import NormalEquations, Unknown
 from ..core.quadrature import gauss
+from ..core.snapshots import slices
 from ..core.types import Array, Progress, silent
 from .accuracy import Accuracy
 from .drifts import acting, convolving, drifts
 from .pairs import Pairs
 from .snapshots import Chunk, Series
 from .survey import check_sign
+
+LARGE = 2**20  # numbers in one snapshot's fields, from which fresh pages cost more than calls
 
 
 def assemble(
@@ -30,8 +33,9 @@ def assemble(
     convolution, pairs = convolving(sampling, basis, breaks), Pairs(series, breaks[-1])
     A = np.zeros((basis.size + 1, basis.size + 1))
     accuracy = Accuracy(series)
+    lean = np.inf if nu is None else LARGE  # the Fisher information takes its floor from a chunk
     with parallel.together(series.across):
-        for chunk in series.chunks(basis.size * sampling.lattice.dim, lean=True):
+        for chunk in series.chunks(basis.size * sampling.lattice.dim, lean):
             masses = sampling.spread(chunk.modes)
             pairs.add(chunk, masses)
             accuracy.add(chunk)
@@ -57,22 +61,24 @@ def _products(fields: Array, chunk: Chunk, sampling: Sampling) -> Array:
     """Return the chunk's mean of ∫ u Fᵢ·Fⱼ dx, where F = amplitudes @ fields[mode, i, dim, x]."""
     modes, size, dim, points = fields.shape
     u, amplitudes = sampling.values(chunk.snapshots), chunk.amplitudes
-    few_modes = 2 * modes < len(amplitudes)
+    few_modes = 2 * modes < len(amplitudes) or modes == 1
     if few_modes:
-        squares = (amplitudes[:, :, None] * amplitudes[:, None]).reshape(len(amplitudes), -1)
+        rows = np.ascontiguousarray(amplitudes.T)
+        squares = (rows[:, None] * (rows * chunk.weights)).reshape(-1, len(amplitudes)).T
     products = np.zeros((size, size))
     block = max(16, 2**16 // (modes * size * dim))  # points whose fields fit in the cache
-    for start in range(0, points, block):
-        part = slice(start, start + block)
-        weights = (chunk.weights[:, None] * u[:, part] * sampling.weights[part]).T
+    for part in slices(range(points), block):
+        weights = sampling.weights[part, None]
+        # With few modes, sum over time first, into a matrix [mode, mode] for each point.
+        weights = weights * (u[:, part].T @ squares if few_modes else u[:, part].T * chunk.weights)
         if modes == 1:  # nothing to mix, so the points can stay last
             local = flat(fields[0, ..., part])
-            products += local @ (local * np.tile(weights @ amplitudes[:, 0] ** 2, dim)).T
+            products += local @ (local * np.tile(weights[:, 0], dim)).T
             continue
         local = np.ascontiguousarray(fields[..., part].transpose(3, 0, 2, 1))
         local = local.reshape(len(local), modes, -1)
-        if few_modes:  # sum over time first, into a matrix [mode, mode] for each point
-            weighted = (weights @ squares).reshape(-1, modes, modes) @ local
+        if few_modes:
+            weighted = weights.reshape(-1, modes, modes) @ local
         else:
             local = amplitudes @ local
             weighted = weights[:, :, None] * local

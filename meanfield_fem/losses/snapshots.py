@@ -24,6 +24,7 @@ CHUNK_SNAPSHOTS = 128
 CHUNK_VALUES = 2**24  # 128 MB of snapshots
 FIELD_VALUES = 2**27  # 1 GB of convolutions
 CHUNK_SHARE, FIELD_SHARE = 1 / 64, 1 / 8  # nor more than these fractions of the memory allowed
+KEPT = 2**18  # amplitudes that are kept for the later passes over a series
 SLAB = 2**13  # points to a rank, from which even a long series is split in space
 
 
@@ -79,16 +80,19 @@ class Series:
         most = self._fitting(sizes, CHUNK_VALUES, CHUNK_SHARE)
         count = -(-self.times.size // np.clip(most, 8, CHUNK_SNAPSHOTS))
         self._edges = np.arange(count + 1) * self.times.size // count
+        self._known: dict[range, tuple[Array, Array, np.ndarray]] = {}
+        self._kept = 0
 
     @cached_property
     def weights(self) -> Array:
         """The weights of the mean over time."""
         return sample_weights(self.times) / self.duration
 
-    def chunks(self, fields: int = 0, lean: bool = False) -> Iterator[Chunk]:
+    def chunks(self, fields: int = 0, lean: float | None = None) -> Iterator[Chunk]:
         """Yield this rank's chunks, each small enough to hold that many `fields` for every mode.
 
-        If `lean`, snapshots come singly where the chunks that fit would hardly be compressed.
+        With `lean`, a chunk that is hardly compressed comes as single snapshots, if it had to be
+        cut to fit or if a mode's fields hold that many numbers.
         Call it inside `parallel.together(self.across)`.
         """
         sampling, edges, points = self.sampling, self._edges, int(self._points.max())
@@ -103,13 +107,14 @@ class Series:
         most = self._fitting(max(fields, 1) * self._points, FIELD_VALUES, FIELD_SHARE)
         most = int(np.clip(most, 1, np.diff(edges).max()))
         room = np.empty(most * fields * sampling.weights.size)  # only what is used takes memory
+        large = fields * self._points.sum() >= (lean or np.inf)
         for k in parallel.share(edges.size - 1, self.across):
             start, stop = edges[k : k + 2]
             with parallel.together(sampling.comm):
                 snapshots = sampling.snapshots(start, stop)
             for chunk in self._split(range(start, stop), snapshots, most, room):
                 count = len(chunk.indices)
-                if lean and count < stop - start and len(chunk.modes) > 0.8 * count:
+                if lean and (large or count < stop - start) and len(chunk.modes) > 0.8 * count:
                     yield from self._split(chunk.indices, chunk.snapshots, 1, room)
                 else:
                     yield chunk
@@ -124,9 +129,10 @@ class Series:
         return int(min(values / sizes.sum(), share * self._allowed / sizes.max()))
 
     def _split(self, indices: range, snapshots: Array, most: int, room: Array) -> Iterator[Chunk]:
-        amplitudes, modes = self._compress(snapshots)
+        amplitudes, modes = self._compress(indices, snapshots)
         if len(modes) <= most:
-            yield Chunk(indices, self.weights[indices], snapshots, amplitudes, modes, room)
+            weights = self.weights[indices.start : indices.stop]
+            yield Chunk(indices, weights, snapshots, amplitudes, modes, room)
         else:
             for half in slice(len(indices) // 2), slice(len(indices) // 2, None):
                 yield from self._split(indices[half], snapshots[half], most, room)
@@ -142,14 +148,22 @@ class Series:
         """Return ∫ values[..., point] dx, over the points of all ranks."""
         return parallel.total(values @ self.sampling.weights, self.sampling.comm)
 
-    def _compress(self, snapshots: Array) -> tuple[Array, Array]:
+    def _compress(self, indices: range, snapshots: Array) -> tuple[Array, Array]:
         """Return amplitudes and modes that match every snapshot to 1e-7 of the largest."""
-        gram = parallel.total(snapshots @ snapshots.T, self.sampling.comm)
-        factor, order, rank, _ = linalg.lapack.dpstrf(gram, 1e-14 * gram.max(), lower=True)
-        rank = max(rank, 1)
-        factor = np.tril(factor[:, :rank]) if gram.any() else np.eye(len(gram), 1)
-        mixing = linalg.solve_triangular(factor[:rank], np.eye(rank), lower=True)
-        return factor[np.argsort(order)], mixing @ snapshots[order[:rank] - 1]
+        if (known := self._known.get(indices)) is None:
+            known = _skeleton(parallel.total(snapshots @ snapshots.T, self.sampling.comm))
+            if self._kept < KEPT:
+                self._known[indices], self._kept = known, self._kept + known[0].size
+        amplitudes, mixing, picks = known
+        return amplitudes, mixing @ snapshots[picks]
+
+
+def _skeleton(gram: Array) -> tuple[Array, Array, np.ndarray]:
+    """Return amplitudes, mixing and picks, such that u ≈ amplitudes @ mixing @ u[picks]."""
+    factor, order, rank, _ = linalg.lapack.dpstrf(gram, 1e-14 * gram.max(), lower=True)
+    factor = np.tril(factor[:, :rank]) if rank else np.eye(len(gram), rank := 1)
+    mixing, _ = linalg.lapack.dtrtri(factor[:rank], lower=True)
+    return factor[np.argsort(order)], mixing, order[:rank] - 1
 
 
 def _mean(replicates: Replicates) -> GridDensity:

@@ -167,7 +167,7 @@ def _integrate(
             fields = drifts(sampling, convolution, survey.masses(modes), chunk.room)
             for rule, fluxes in _fluxes(mean[:, at], u, amplitudes, fields):
                 out = bumps.outflows(fluxes.reshape(len(fluxes) * size, *fields.shape[2:]))
-                flows[:, :-1] += np.tensordot(rule, out.reshape(len(fluxes), size, -1), 1)
+                flows[:, :-1] += (rule @ out.reshape(len(fluxes), -1)).reshape(len(rule), size, -1)
             progress("assembling", chunk.indices.stop / series.times.size)
     moved, flows, masses = (parallel.total(part, series.comm) for part in (moved, flows, masses))
     return (moved, flows.transpose(0, 2, 1)), masses

@@ -9,7 +9,7 @@ from mpi4py import MPI
 import meanfield_fem as mf
 from meanfield_fem.convolution import slabs
 from meanfield_fem.fem import sampling
-from meanfield_fem.losses import weak
+from meanfield_fem.losses import probabilistic, weak
 from meanfield_fem.losses.snapshots import Series
 
 WORLD = MPI.COMM_WORLD
@@ -55,6 +55,13 @@ def test_sharing_out_the_lattice_does_not_change_the_equations(kind, monkeypatch
     shared = mf.assemble(data, mf.BSplines(4, 8))
     agree(whole, shared, 1e-9)
     assert pytest.approx(whole.B, abs=1e-9) == shared.B
+
+
+@pytest.mark.mpi
+def test_taking_large_snapshots_singly_does_not_change_the_equations(monkeypatch):
+    together = mf.assemble(awkward_grid(), mf.BSplines(3, 6), NU)
+    monkeypatch.setattr(probabilistic, "LARGE", 1)
+    agree(together, mf.assemble(awkward_grid(), mf.BSplines(3, 6), NU), 1e-9)
 
 
 def awkward_grid():

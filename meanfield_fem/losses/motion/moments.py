@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -34,15 +35,16 @@ class Moments:
         """Add a block of rows, which follows the row `last`."""
         self.same += rows.times(rows)
         used = rows.spans > 0
-        spans = rows.spans[used]
-        self.totals += np.array([spans.size, 0, spans.sum(), np.sum(1 / spans)])
+        spans, links = rows.spans[used], np.count_nonzero(used[:, 1:] & used[:, :-1])
         # A single run's rows need no copy.
         for run in range(len(used)) if len(used) < 8 else [slice(None)]:
             self.lagged += rows[run, :-1].times(rows[run, 1:])
-        self.totals[1] += np.sum(used[:, 1:] & used[:, :-1])
         if last is not None:
             self.lagged += last.times(rows[:, 0])
-            self.totals[1] += np.sum((last.spans > 0) & used[:, 0])
+            links += np.count_nonzero((last.spans > 0) & used[:, 0])
+        self.totals += rows.y.shape[-1] * np.array(
+            [spans.size, links, spans.sum(), np.sum(1 / spans)]
+        )
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,7 @@ class Rows:
     F: Array
     y: Array
     spans: Array
+    """[run, row, particle, 1]"""
     scale: float
 
     def __getitem__(self, index: Any) -> "Rows":
@@ -136,14 +139,14 @@ class Pass:
             x.reshape(flat), box, v.reshape(flat) if mechanics.alignment and v is not None else None
         )
         F = F.reshape(*x.shape, -1)
-        present = np.isfinite(x).all(axis=3, keepdims=True)
+        present = _finite(x)
         factor = np.ones((1, 1, 1, 1)) if self._responses is None else self._responses[:, None]
         mechanics.exempt_alignment(F, self._responses)
         if mechanics.normalization == "mean":
             factor = factor / present.sum(axis=2, keepdims=True).clip(1)
         if callable(mechanics.drift):
             y = y - mechanics.drift(np.nan_to_num(x))
-        known = present & np.isfinite(y if v is None else y + v).all(axis=3, keepdims=True)
+        known = present & _finite(y if v is None else y + v)
         if self._drift or mechanics.relative_to is not None or self._rates.width > 1:
             F *= factor[..., None]
             if self._drift:
@@ -156,7 +159,7 @@ class Pass:
             factor = np.ones((1, 1, 1, 1))
         average = self._rates.averaged
         spans = average(np.where(known, spans[:, None, None], np.nan)) * self._rates.width
-        roots = np.sqrt(spans := np.nan_to_num(spans))
+        roots = np.sqrt(spans := np.fmax(spans, 0))  # NaN becomes 0
         F = average(F)
         weights, scale = factor * roots, 1.0
         if np.ptp(weights) <= 1e-12 * weights.max():  # the usual case, which saves a pass over F
@@ -164,7 +167,13 @@ class Pass:
         else:
             F *= weights[..., None]
         y = average(np.where(known, y, 0)) * roots
-        return Rows(F, y, np.broadcast_to(spans, y.shape), scale)
+        return Rows(F, y, spans, scale)
+
+
+def _finite(values: Array) -> np.ndarray:
+    """Return whether each vector is finite, as [..., 1]. `all` is slow along so short an axis."""
+    finite = np.isfinite(values)
+    return reduce(np.logical_and, (finite[..., k, None] for k in range(values.shape[-1])))
 
 
 def _groups(

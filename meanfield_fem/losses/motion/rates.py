@@ -1,6 +1,7 @@
 """What is to be explained: forces, velocities or accelerations, measured or differenced."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -81,13 +82,16 @@ class Rates:
         if self.derivative == 0:
             return values, velocities, np.ones(times.size)
         rates = _differences(values, times, self.derivative, self.before, self.after)
-        # The steps around the block count too, so that gaps do not depend on where it ends.
-        first = max(wide.start - 2, 0)
-        steps = np.diff(paths.times[first : wide.stop + 2])
-        gaps = (steps > GAP * ndimage.median_filter(steps, 5, mode="mirror"))[wide.start - first :]
         span = self.before + self.after
-        rates[:, sliding_window_view(gaps[: times.size - 1], span).any(axis=1)] = np.nan
+        rates[:, self._broken[wide.start : wide.stop - span]] = np.nan
         return rates, velocities, (times[span:] - times[:-span]) / span
+
+    @cached_property
+    def _broken(self) -> np.ndarray:
+        """Whether the stencil that starts at each frame spans a gap."""
+        steps = np.diff(self.paths.times)
+        gaps = steps > GAP * ndimage.median_filter(steps, 5, mode="mirror")
+        return sliding_window_view(gaps, self.before + self.after).any(axis=1)
 
     def averaged(self, values: Array) -> Array:
         """Return values[run, frame, ...] as rows [run, row, ...]."""
@@ -114,8 +118,8 @@ def _unwrapped(paths: Trajectories, field: str, runs: slice, frames: slice) -> A
 def _differences(values: Array, times: Array, derivative: int, before: int, after: int) -> Array:
     """Differentiate values[run, frame, ...] at every frame that has the neighbours for it."""
     size = before + after + 1
-    stencils = sliding_window_view(times, size)
-    unit = np.ptp(stencils, axis=1, keepdims=True)
+    stencils = times[np.arange(times.size - size + 1)[:, None] + np.arange(size)]
+    unit = stencils[:, -1:] - stencils[:, :1]
     offsets = (stencils - stencils[:, before, None]) / unit
     weights = np.linalg.inv(offsets[..., None] ** np.arange(size))[:, derivative]
     weights = (weights * derivative / unit**derivative)[..., None, None]

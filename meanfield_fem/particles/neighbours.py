@@ -63,28 +63,28 @@ class Cells:
         edges = np.zeros((1, dim, dim)) if box is None else np.array(box, float, order="C", ndmin=3)
         periodic = edges[0].any(axis=1)
         duals = _duals(edges, periodic)
-        heights = 1 / np.sqrt((duals**2).sum(axis=2).max(axis=0))
-        lengths = np.where(periodic, heights, _extents(positions, duals, unrolled(dim)))
+        lengths, folds = _extents(positions, duals, unrolled(dim)), np.zeros(edges.shape[:2])
+        if box is not None:
+            lengths[periodic] = 1 / np.sqrt((duals**2).sum(axis=2).max(axis=0))[periodic]
         shape, depths, width = _grid(lengths.tolist(), periodic.tolist(), reach, count)
-
-        # Along an undivided side of a rectangular box, the nearest image may be the only one.
-        sides = np.diagonal(edges, axis1=1, axis2=2)
-        alone = heights > 2 * reach if dim <= 3 else heights * (1 + 1e-12) >= 2 * reach
-        rectangular = np.count_nonzero(edges) == np.count_nonzero(sides)
-        folded = periodic & (shape == 1) & alone & rectangular
-        depths[folded] = 0
-        axes = np.flatnonzero(depths)
+        sides = edges.diagonal(0, 1, 2)
+        if 0 < np.count_nonzero(edges) == np.count_nonzero(sides):
+            # Along an undivided side of a rectangular box, the nearest image may be the only one.
+            alone = lengths > 2 * reach if dim <= 3 else lengths * (1 + 1e-12) >= 2 * reach
+            folded = periodic & (shape == 1) & alone
+            depths[folded], folds[:] = 0, np.abs(sides) * folded
+        axes = depths.nonzero()[0]
         if math.prod((2 * depths + 1).tolist()) > MOST_IMAGES:
             raise InputError(
                 f"A reach of {reach:g} spans over {MOST_IMAGES} images of a box that is "
-                f"{heights[periodic].min():g} across. Shorten the reach."
+                f"{lengths[periodic].min():g} across. Shorten the reach."
             )
         scales = np.where(periodic, shape, 1 / width)
         self.points, self.labels, self.starts = _sort(
             positions, edges, duals, periodic, scales, shape, unrolled(dim)
         )
         self._stencil = _stencil(tuple(depths[axes].tolist()))
-        self._geometry = edges, np.abs(sides) * folded, axes, shape[axes], float(reach) ** 2
+        self._geometry = edges, folds, axes, shape[axes], float(reach) ** 2
 
     def pairs(self) -> Iterator[Pairs]:
         """Yield each pair and image once. A batch is overwritten by the next."""

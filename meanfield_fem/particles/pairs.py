@@ -126,7 +126,8 @@ class PairSums:
             return self._add(batches, sums[part], velocities[part], None)
 
         if chosen.size == count and (count == 1 or chosen[0] == 0) and 2 * frames >= threads:
-            cuts = np.linspace(0, frames, min(threads, frames) + 1).astype(int)
+            shares = min(threads, frames)
+            cuts = [k * frames // max(shares, 1) for k in range(shares + 1)]
             jobs = [partial(whole, part) for part in map(slice, cuts[:-1], cuts[1:])]
         else:
             # Threads that share a frame each write their own rows, and so meet each pair twice.

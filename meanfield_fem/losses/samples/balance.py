@@ -22,7 +22,7 @@ from ...core.errors import InputError
 from ...core.exploration import Exploration
 from ...core.samples import Samples
 from ...core.types import Array, Kernel, Progress
-from .moments import Moments, Probes, averaging, dealing_error, dealt, scatter
+from .moments import Probes, averages, dealing_error, dealt, scatter, summing
 
 # Of ρ, at the tests' knots. Further out, a test would rest on too few points to know its noise.
 LEVELS = (0.02, 0.07, 0.16, 0.28, 0.42, 0.56, 0.7, 0.82, 0.92, 1)
@@ -65,7 +65,9 @@ def default_splines(experiments: Sequence[Clouds]) -> tuple[BSplines, Array]:
     r = np.concatenate([clouds.distances() for clouds in experiments])
     if not r.size:
         raise InputError("No snapshot holds two points apart, so nothing interacts.")
-    knots = np.r_[0, np.quantile(r, LEVELS), 1.3 * r.max()]
+    r.sort()  # which is faster than selecting so many quantiles
+    quantiles = np.interp(np.multiply(LEVELS, r.size - 1), np.arange(r.size, dtype=float), r)
+    knots = np.r_[0, quantiles, 1.3 * r[-1]]
     knots = knots[np.r_[True, np.diff(knots) > 1e-6 * knots[1:]]]
     places = np.arange(REFINED * (knots.size - 1) + 1) / REFINED
     splines = BSplines.on(np.interp(places, np.arange(knots.size), knots))
@@ -111,8 +113,8 @@ class Balance:
         self._population = np.inf if samples.independent else float(samples.sizes.max())
         # Clouds of different sizes cannot all be the whole system.
         self.drawn = bool(samples.independent or np.ptp(samples.sizes))
-        found = clouds.each("assembling", averaging(splines, probes, self._population))
-        stacked = Moments(*map(np.array, zip(*found, strict=True)))
+        sums = clouds.each("assembling", summing(splines, probes))
+        stacked = averages(sums, splines, probes, self._population)
         self._moments = m = stacked._replace(work=stacked.work @ change)
 
         self._trapezoid, cubic = _rules(samples.times)

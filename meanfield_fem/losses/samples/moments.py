@@ -1,8 +1,8 @@
 """Averages over the pairs and triples of one cloud, and how they vary from draw to draw."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property, lru_cache
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -25,10 +25,13 @@ def dealt(x: Array, independent: bool, seed: int) -> Array:
     Only pairs within a group are visited, but every point takes part, so the leading error is
     still that of the whole sample. A short group ends in NaN.
     """
-    count = -(-len(x) // int(np.clip(PAIRS // len(x), SMALLEST, LARGEST[independent])))
-    order = np.lexsort(x.T)[np.random.default_rng(seed).permutation(len(x))]
-    padded = np.vstack([x[order], np.full((-len(x) % count, x.shape[1]), np.nan)])
-    return padded.reshape(-1, count, x.shape[1]).swapaxes(0, 1).copy()
+    count = -(-len(x) // min(max(PAIRS // len(x), SMALLEST), LARGEST[independent]))
+    order = x[:, -1].argsort()
+    if ((keys := x[order, -1])[1:] == keys[:-1]).any():
+        order = np.lexsort(x.T)  # far slower, and needed only to break ties
+    padded = np.full((len(x) + -len(x) % count, x.shape[1]), np.nan)
+    padded[: len(x)] = x.take(np.random.default_rng(seed).permutation(order), axis=0)
+    return np.ascontiguousarray(padded.reshape(-1, count, x.shape[1]).swapaxes(0, 1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,42 +88,51 @@ class Moments(NamedTuple):
     """The share of the pairs in each of the probes' bins."""
 
 
-def averaging(trial: BSplines, probes: Probes, population: float) -> Callable[[Array], Moments]:
-    """Return the map from a cloud's groups to its moments.
+def summing(trial: BSplines, probes: Probes) -> Callable[[Array], tuple[Array, ...]]:
+    """Return the map from a cloud's groups to their sizes, Σ G·F, Σ G·G, and the pairs by bin."""
+
+    @lru_cache(1)
+    def of_width(width: int) -> list[PairSums]:
+        return [PairSums(s, np.zeros(width)) for s in dict.fromkeys([probes.splines, trial])]
+
+    def summed(groups: Array) -> tuple[Array, ...]:
+        _, width, dim = groups.shape
+        sums, tests = of_width(width), probes.matrix.shape[1]
+        work, power = np.zeros((tests, trial.size)), np.zeros((tests, tests))
+        before, step = sums[0].counts[0, 0].copy(), max(1, CHUNK // (width * dim * trial.size))
+        for start in range(0, len(groups), step):
+            forces = [s(groups[start : start + step]).reshape(-1, s.columns) for s in sums]
+            tested = forces[0] @ probes.matrix
+            work += tested.T @ forces[-1]
+            power += tested.T @ tested
+        return width - np.isnan(groups[:, -1, 0]), work, power, sums[0].counts[0, 0] - before
+
+    return summed
+
+
+def averages(
+    sums: Sequence[tuple[Array, ...]], trial: BSplines, probes: Probes, population: float
+) -> Moments:
+    """Return the moments [snapshot, ...] from the `sums` that `summing` gives for each.
 
     They are unbiased for a `population` that is finite, with its 1/N, or infinite.
     """
-    return partial(_moments, trial, trial(_centres(probes.edges)), probes, population)
+    sizes, work, power, tallies = zip(*sums, strict=True)
+    n, starts = np.concatenate(sizes, dtype=float), np.cumsum([0, *map(len, sizes[:-1])])
+    pairs, triples = np.add.reduceat([n * (n - 1), n * (n - 1) * (n - 2)], starts, 1)[..., None]
+    counts, others = np.array(tallies) / pairs, 1 - 1 / population
 
-
-def _moments(
-    trial: BSplines, in_bins: Array, probes: Probes, population: float, groups: Array
-) -> Moments:
-    _, width, dim = groups.shape
-    sizes = np.isfinite(groups[:, :, 0]).sum(axis=1).astype(float)
-    pairs, triples = sizes @ (sizes - 1), sizes @ ((sizes - 1) * (sizes - 2))
-    sums = [PairSums(s, np.zeros(width)) for s in dict.fromkeys([probes.splines, trial])]
-    work, power = (
-        np.zeros((probes.matrix.shape[1], n)) for n in (trial.size, probes.matrix.shape[1])
-    )
-    step = max(1, CHUNK // (width * dim * trial.size))
-    for start in range(0, len(groups), step):
-        forces = [s(groups[start : start + step]).reshape(-1, s.columns) for s in sums]
-        tested = forces[0] @ probes.matrix
-        work, power = work + tested.T @ forces[-1], power + tested.T @ tested
-    counts = sums[0].counts[0, 0] / pairs
-    weighted, others = probes.values.T * counts, 1 - 1 / population
-
-    def mean(squares: Array, own: Array) -> Array:
+    def mean(squares: Sequence[Array], in_bins: Array) -> Array:
         """Weigh the j = k terms of a square as the population does: not at all, if infinite."""
-        distinct = (squares - pairs * own) / triples
+        own = np.stack([counts @ (test[:, None] * in_bins) for test in probes.values.T], axis=1)
+        distinct = (np.array(squares) - pairs[..., None] * own) / triples[..., None]
         return others * ((1 - 2 / population) * distinct + own / population)
 
     return Moments(
         others * counts @ probes.potentials / 2,
         others * counts @ probes.laplacians,
-        mean(work, weighted @ in_bins),
-        mean(power, weighted @ probes.values),
+        mean(work, trial(_centres(probes.edges))),
+        mean(power, probes.values),
         counts,
     )
 

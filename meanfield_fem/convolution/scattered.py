@@ -91,10 +91,10 @@ class Scattered:
         self._points = x, _pieces(order), (1,) * missing + self._shape, *orders
         self._count = len(points)
 
-    def spread(self, masses: Array) -> Array:
-        """Return the masses [j, *window] of point masses [j, point]."""
-        spread = np.zeros((len(masses), *self._shape))
-        _spread(np.ascontiguousarray(masses), spread.reshape(-1), *self._points)
+    def spread(self, values: Array, weights: Array) -> Array:
+        """Return the masses [j, *window] of the point masses values[j, point] × weights[point]."""
+        spread = np.zeros((len(values), *self._shape))
+        _spread(np.ascontiguousarray(values), weights, spread.reshape(-1), *self._points)
         for axis, nodes in enumerate(self.window, start=1):
             if self._padding[axis][1]:
                 spread, *laps = np.split(spread, range(0, spread.shape[axis], len(nodes))[1:], axis)
@@ -102,13 +102,17 @@ class Scattered:
                     spread[tuple(map(slice, lap.shape))] += lap
         return spread
 
-    def gather(self, fields: Array) -> Array:
-        """Return fields[j, *window], or fields[j, *lattice], at the points, as [j, point]."""
+    def gather(self, fields: Array, out: Array | None = None) -> Array:
+        """Return fields[j, *window], or fields[j, *lattice], at the points, as [j, point].
+
+        `out` is a contiguous array of that size, to put them in.
+        """
         if fields.shape[1:] == self.lattice.shape:
             fields = fields[within(self.window)]
         if fields.shape[1:] != self._shape:
             fields = np.pad(fields, self._padding, "wrap")
-        values = np.empty((len(fields), self._count))
+        shape = len(fields), self._count
+        values = np.empty(shape) if out is None else out.reshape(shape)
         flat = np.ascontiguousarray(fields, float).reshape(len(fields) * prod(self._shape))
         _gather(flat, values, *self._points)
         return values
@@ -155,16 +159,16 @@ def _splines(x: Array, axis: int, n: int, pieces: Array, size: int, order: Zeros
 
 @_loop
 def _spread(
-    masses: Array, out: Array,
+    values: Array, weights: Array, out: Array,
     x: Array, pieces: Array, shape: tuple[int, int, int], nx: Zeros, ny: Zeros, nz: Zeros,
 ) -> None:  # fmt: skip
-    for start in range(0, len(masses), LANES):
+    for start in range(0, len(values), LANES):
         for n in range(x.shape[1]):
             ix, wx = _splines(x, -3, n, pieces, shape[0], nx)
             iy, wy = _splines(x, -2, n, pieces, shape[1], ny)
             iz, wz = _splines(x, -1, n, pieces, shape[2], nz)
-            for j in range(start, min(start + LANES, len(masses))):
-                mass = masses[j, n]
+            for j in range(start, min(start + LANES, len(values))):
+                mass = values[j, n] * weights[n]
                 for a in range(len(nx)):
                     for b in range(len(ny)):
                         row = ((j * shape[0] + ix + a) * shape[1] + iy + b) * shape[2]

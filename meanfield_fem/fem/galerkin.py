@@ -17,7 +17,7 @@ class Galerkin:
     """Continuous Lagrange elements for the mean-field equation. It knows no time stepper.
 
     States are blocks [unknown, j], and fields at the quadrature points are [j, point] or
-    [j, dim, point]. Every call is collective.
+    [j, dim, point]. They go in `out`, a contiguous array, if it is given. Calls are collective.
     """
 
     def __init__(
@@ -55,9 +55,9 @@ class Galerkin:
         gradients = np.einsum("cqri,rcq->icq", inverse, slopes)
         return gradients.reshape(domain.dim, self.quadrature.weights.size)
 
-    def values(self, block: Array) -> Array:
+    def values(self, block: Array, out: Array | None = None) -> Array:
         """Return u [j, point]."""
-        return self.quadrature.values(self.unknowns.cells(block))
+        return self.quadrature.values(self.unknowns.cells(block), out)
 
     def gradients(self, block: Array) -> Array:
         """Return ∇u [j, dim, point]."""
@@ -71,17 +71,16 @@ class Galerkin:
         """Return ∫ u f·∇w as [unknown, j], for f[j, dim, point], and u[j, point] or 1."""
         return self.unknowns.assemble(self.quadrature.test_gradients(fluxes, u))
 
-    def forces(self, u: Array) -> Array:
+    def forces(self, u: Array, out: Array | None = None) -> Array:
         """Return K∗u + ∇V as [j, dim, point], for u[j, point]."""
-        forces = self.interaction.forces(u)
+        forces = self.interaction.forces(u, out)
         if np.ndim(self.external):
             forces += self.external
         return forces
 
-    def drift(self, block: Array) -> tuple[Array, Array]:
-        """Return D(u, f) as [unknown, j], and the forces f = K∗u + ∇V as [j, dim, point]."""
-        forces = self.forces(u := self.values(block))
-        return self.test_gradients(forces, u), forces
+    def drift(self, u: Array, forces: Array | None = None) -> Array:
+        """Return D(u, f) as [unknown, j], for u[j, point]. It leaves f = K∗u + ∇V in `forces`."""
+        return self.test_gradients(self.forces(u, forces), u)
 
     def matrix(self, cells: Array) -> PETSc.Mat:
         """Return the sum of cells[cell, node, node], such as `quadrature.mass` or `.stiffness`.

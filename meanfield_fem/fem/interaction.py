@@ -53,13 +53,12 @@ class Interaction:
             self._breaks = adaptive_breaks(kernel, end)
             self._convolution = Convolution(lattice, self._cut, self._breaks, self.transfer.slabs)
 
-    def forces(self, values: Array) -> Array:
-        """Return K∗u [j, dim, point], for u[j, point]."""
+    def forces(self, values: Array, out: Array | None = None) -> Array:
+        """Return K∗u [j, dim, point], for u[j, point], in `out` if that is given."""
         fields = self._convolution.forces(self.transfer.sources(values))
-        forces = self.transfer.gather(
-            fields.reshape(len(values) * fields.shape[2], *fields.shape[3:])
-        )
-        return forces.reshape(len(values), fields.shape[2], values.shape[1])
+        count, _, dim, *window = fields.shape
+        forces = self.transfer.gather(fields.reshape(count * dim, *window), out)
+        return forces.reshape(count, dim, values.shape[1])
 
     def potentials(self, values: Array) -> Array:
         """Return Φ∗u [j, point], for u[j, point]. Φ vanishes at the reach, or beyond the domain."""

@@ -31,11 +31,12 @@ class Positivity:
         rule = self._galerkin.quadrature
         values = values.reshape(rule.cell_weights.shape)
         misfit = values - nodal @ rule.basis.T
-        worst, peak = np.abs(misfit).max(axis=1), largest(values, self._comm)
-        span = np.ptp(np.hstack([nodal, values]), axis=1)
-        rough = (worst > 0.1 * span) & (worst > 0.02 * peak)
-        moments = (np.where(rough[:, None], values, misfit) * rule.cell_weights) @ self._table
-        moments[~rough] += (self._shares * (nodal @ self._basis.from_nodal))[~rough]
+        rough = _rows(np.abs(misfit) > 0.02 * largest(values, self._comm))
+        span = np.ptp(np.hstack([nodal[rough], values[rough]]), axis=1)
+        rough = rough[np.abs(misfit[rough]).max(axis=1) > 0.1 * span]
+        smooth = self._shares * (nodal @ self._basis.from_nodal)
+        misfit[rough], smooth[rough] = values[rough], 0
+        moments = (misfit * rule.cell_weights) @ self._table + smooth
         return self._to_state(self._sum(moments) / self._volumes)
 
     def lift(self, u: Array, depth: float) -> Array:
@@ -66,7 +67,7 @@ class Positivity:
     def _dips(self, cells: Array, depth: float) -> tuple[np.ndarray, Array]:
         """Return the cells that may dip below −depth, and the part of their negative
         coefficients that must go for them to be positive."""
-        suspects = np.flatnonzero(cells.min(axis=1) < -depth)
+        suspects = _rows(cells < -depth)
         pieces = cells[suspects] @ self._basis.to_pieces
         deep = pieces.min(axis=1) < -depth
         room = (-cells[suspects[deep]]).clip(0) @ self._basis.to_pieces
@@ -93,3 +94,8 @@ class Positivity:
 
     def _sum(self, cells: Array) -> Array:
         return self._unknowns.assemble(cells[None])[:, 0]
+
+
+def _rows(flags: np.ndarray) -> np.ndarray:
+    """Return the rows with any flag set. NumPy is slow to reduce short rows."""
+    return np.flatnonzero(flags @ np.ones(flags.shape[1], np.float32))

@@ -1,6 +1,7 @@
 """A Lagrange element at the quadrature points of a rank's cells, with no matrix assembled."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 
 import basix
 import numba
@@ -43,9 +44,10 @@ class Quadrature:
         """The points, as [point, dim]."""
         return self.domain.positions(self.reference).reshape(-1, self.domain.dim)
 
-    def values(self, cells: Array) -> Array:
-        """Return u [j, point]."""
-        return (cells @ self.basis.T).reshape(len(cells), self.weights.size)
+    def values(self, cells: Array, out: Array | None = None) -> Array:
+        """Return u [j, point], in `out` if that is given."""
+        out = None if out is None else out.reshape(len(cells), *self.cell_weights.shape)
+        return np.matmul(cells, self.basis.T, out=out).reshape(len(cells), self.weights.size)
 
     def gradients(self, cells: Array) -> Array:
         """Return ∇u [j, dim, point]."""
@@ -79,37 +81,48 @@ class Quadrature:
     @property
     def mass(self) -> Array:
         """∫ v w over each cell, as [cell, node, node]."""
-        return self._matrices("mass", self.basis[None], lambda: 1.0)
+        return self._keeping("mass", partial(self._matrices, self.basis[None], self.weights))
 
     @property
     def stiffness(self) -> Array:
         """∫ ∇v·∇w over each cell, as [cell, node, node]."""
-        return self._matrices("stiffness", self._slopes, self._metric)
+        return self._keeping("stiffness", partial(self.mobility, 1.0))
 
-    def mobility(self, u: Array) -> Array:
+    def mobility(self, u: Array | float) -> Array:
         """Return ∫ u ∇v·∇w over each cell, as [cell, node, node], for u[point]."""
-        weights = (u * self.weights).reshape(self.cell_weights.shape)
-        return _Products(self._slopes, self._slopes)(self._metric() * weights[:, None, None])
+        return self._matrices(self._slopes, u * self.weights)
 
-    def _metric(self) -> Array:
-        return np.einsum("ricq,sicq->crsq", self._inverse, self._inverse)
+    def _runs(self, count: int = 1) -> Iterator[slice]:
+        """Yield runs of cells, on which that many fields fit in the cache."""
+        cells, points = self.cell_weights.shape
+        step = max(64, 2**15 // (max(count, 1) * points))
+        return (slice(start, min(start + step, cells)) for start in range(0, cells, step))
 
     def _pulled(self, fluxes: Array, u: Array | None = None) -> Iterator[tuple[slice, Array]]:
-        """Yield runs of cells that fit in the cache, with u f·∇ξᵣ dx as [j, cell, r, point]."""
+        """Yield runs of cells, with u f·∇ξᵣ dx as [j, cell, r, point]."""
         (cells, points), count = self.cell_weights.shape, len(fluxes)
         fluxes = np.ascontiguousarray(fluxes).reshape(count, self.domain.dim, cells, points)
         u = None if u is None else np.ascontiguousarray(u).reshape(len(u), cells, points)
-        step = max(64, 2**15 // (max(count, 1) * points))
-        for start in range(0, cells, step):
-            pulled = np.zeros((count, min(step, cells - start), self.domain.dim, points))
-            _pull(fluxes, u, self.cell_weights, self._inverse, start, pulled)
-            yield slice(start, start + step), pulled
+        for run in self._runs(count):
+            pulled = np.zeros((count, run.stop - run.start, self.domain.dim, points))
+            _pull(fluxes, u, self.cell_weights, self._inverse, run.start, pulled)
+            yield run, pulled
 
-    def _matrices(self, name: str, table: Array, metric: Callable[[], Array | float]) -> Array:
-        if (cells := self._kept.get(name)) is None:
-            cells = _Products(table, table)(metric() * self.cell_weights[:, None, None])
-            if cells.size <= KEPT:
-                self._kept[name] = cells
+    def _matrices(self, table: Array, weights: Array) -> Array:
+        """Return the cells' weighted products of the basis or of its slopes, [r, point, node]."""
+        products, nodes = _Products(table, table), self.basis.shape[1]
+        weights = weights.reshape(self.cell_weights.shape)[:, None, None]
+        cells = np.empty((len(weights), nodes, nodes))
+        for run in self._runs():
+            part = self._inverse[:, :, run]
+            metric = np.einsum("ricq,sicq->crsq", part, part) if table is self._slopes else 1
+            products(metric * weights[run], cells[run])
+        return cells
+
+    def _keeping(self, name: str, make: Callable[[], Array]) -> Array:
+        cells = self._kept[name] if name in self._kept else make()
+        if cells.size <= KEPT:
+            self._kept[name] = cells
         return cells
 
 
@@ -132,7 +145,7 @@ def _pull(
 
 
 class _Products:
-    """Σ weights[cell, r, s, q] left[r, q, a] right[s, q, b], as [cell, a, b]."""
+    """Puts Σ weights[cell, r, s, q] left[r, q, a] right[s, q, b] in out[cell, a, b]."""
 
     def __init__(self, left: Array, right: Array) -> None:
         self._nodes = nodes = left.shape[2]
@@ -141,16 +154,14 @@ class _Products:
         if len(left) * right.size * nodes < 2**18:  # one product, with a table that fits the cache
             self._table = np.einsum("rqa,sqb->rsqab", left, right).reshape(-1, nodes**2)
 
-    def __call__(self, weights: Array, out: Array | None = None) -> Array:
+    def __call__(self, weights: Array, out: Array) -> None:
         nodes, table = self._nodes, self._table
-        out = np.empty((len(weights), nodes, nodes)) if out is None else out
         if table is not None:
             np.matmul(weights.reshape(-1, len(table)), table, out=out.reshape(-1, nodes**2))
-            return out
+            return
         for cell, product in zip(weights, out, strict=True):
             left = np.einsum("rsq,raq->asq", cell, self._left).reshape(nodes, -1)
             np.matmul(left, self._right, out=product)
-        return out
 
 
 def lattice_for(quadrature: Quadrature, spacing: float, spline_degree: int) -> Lattice:
@@ -179,9 +190,9 @@ class Transfer:
 
     def sources(self, values: Array) -> Array:
         """Return the masses [j, *window] of u dx, for u[j, point], as a convolution takes them."""
-        masses = self._points.spread(values * self._weights)
+        masses = self._points.spread(values, self._weights)
         return masses if self.slabs else total(masses, self._comm)
 
-    def gather(self, fields: Array) -> Array:
+    def gather(self, fields: Array, out: Array | None = None) -> Array:
         """Return fields[j, *lattice], or those on the window, as [j, point]. Not collective."""
-        return self._points.gather(fields)
+        return self._points.gather(fields, out)

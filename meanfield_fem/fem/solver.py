@@ -177,7 +177,7 @@ class ForwardSolver:
         extra = None
         growth = self.growth or Logistic(0)
         blow_up = BlowUp(galerkin, self.nu, mass, peak, growth.crowding)
-        forces = galerkin.drift(u[:, None])[1][0]
+        forces = galerkin.forces(galerkin.values(u[:, None]))[0]
         spacing = galerkin.domain.typical_width() / galerkin.element.degree
         rate = largest(np.abs(forces), comm) / spacing + self.nu / spacing**2 + 10 / duration
         rate += abs(growth.rate) + abs(growth.crowding) * peak

@@ -1,5 +1,6 @@
 """Adaptive steps of the Galerkin equations by PETSc's TS."""
 
+from bisect import bisect
 from collections.abc import Mapping
 from itertools import count
 from typing import Any, Self
@@ -18,9 +19,11 @@ from .viscosity import Dissipation, Viscosity
 # The other types ignore a mass matrix, or need the exact Jacobian.
 TYPES = ("rosw", "bdf", "beuler", "cn", "theta")
 SLOW = 80  # Krylov iterations, beyond which multigrid pays for its set-up
-STIFF = 2  # ν dt over the nodes' squared spacing, from which a second level of fill pays
+STIFF = (2, 32)  # ν dt over the nodes' squared spacing, from which further levels of fill pay
+STALE = 0.1  # a step this much longer or shorter needs a new preconditioner
 GROWTH = 0.25  # the most e-foldings of growth in one step
 _FAMILIES = ("ts_", "snes_", "ksp_", "pc_", "sub_", "mat_", "mg_", "redundant_")
+_LAG, _ONCE = "snes_lag_preconditioner", -2  # PETSc then makes the first one, and no other
 _instances = count()
 
 
@@ -51,18 +54,22 @@ class Stepper:
             # A step takes about the cube root of rtol of the duration.
             self._options |= _linear_solver(galerkin, self._nu * duration * rtol ** (1 / 3))
         self._options |= chosen
-        self._multigrid = False
+        self._multigrid, self._lagging = False, self._options.get(_LAG) == _ONCE
+        self._shift = self._iterations = 0.0  # of the first step with this preconditioner
         self._prefix = f"meanfield{next(_instances)}_"
         self._extra: Dissipation | None = None
-        self._cells: Array | None = None  # the Jacobian's, kept since fresh pages are slow
-        self.forces = np.zeros(0)
+        # These are kept, and overwritten, since fresh pages are slow.
+        self._cells: Array | None = None  # the Jacobian's
+        self._values = np.empty((1, galerkin.quadrature.weights.size))
+        self.forces = np.empty((galerkin.domain.dim, self._values.size))
         """K∗u + ∇V [dim, point] at the latest stage."""
 
     def __enter__(self) -> Self:
         rule = self._galerkin.quadrature
         self._mass = self._galerkin.matrix(rule.mass)
         self._diffusion = self._mass.duplicate()
-        self._diffusion.setValuesCOO(self._nu * rule.stiffness.ravel())
+        self._diffusion.setValuesCOO(rule.stiffness.ravel())
+        self._diffusion.scale(self._nu)
         self._jacobian = self._mass.duplicate(copy=True)
         self._state, self._residual = self._mass.createVecs()
         self._ts = PETSc.TS().create(self._galerkin.domain.comm)
@@ -154,11 +161,10 @@ class Stepper:
     def _fill_residual(
         self, ts: PETSc.TS, t: float, u: PETSc.Vec, rate: PETSc.Vec, out: PETSc.Vec
     ) -> None:
-        drift, forces = self._galerkin.drift(u.array_r[:, None])
-        self.forces = forces[0]
+        values = self._galerkin.values(u.array_r[:, None], self._values)
+        drift = self._galerkin.drift(values, self.forces)
         if self._growth:
-            source = self._growth(self._galerkin.values(u.array_r[:, None]))
-            drift -= self._galerkin.test_values(source)
+            drift -= self._galerkin.test_values(self._growth(values))
         out.array_w[:] = drift[:, 0]
         if self._extra:
             out.array_w[:] += self._viscosity.damp(u.array_r, self._extra.damping)
@@ -180,6 +186,18 @@ class Stepper:
         same = PETSc.Mat.Structure.SAME_NONZERO_PATTERN
         self._jacobian.axpy(1.0, self._diffusion, same)
         self._jacobian.axpy(shift, self._mass, same)
+        if self._lagging:
+            self._renew_if_stale(ts.snes.ksp, shift)
+
+    def _renew_if_stale(self, ksp: PETSc.KSP, shift: float) -> None:
+        """Keep the preconditioner while it serves: a new one costs about ten iterations."""
+        iterations = ksp.getIterationNumber()
+        self._iterations = self._iterations or iterations
+        if abs(shift - self._shift) > STALE * shift or iterations > self._iterations + 1:
+            if self._shift:
+                ksp.pc.setReusePreconditioner(False)
+                ksp.pc.setUp()
+            self._shift, self._iterations = shift, 0
 
 
 def _defaults(rtol: float) -> dict[str, Any]:
@@ -204,12 +222,14 @@ def _linear_solver(galerkin: Galerkin, diffused: float) -> dict[str, Any]:
         return {"ksp_type": "preonly", "pc_type": "lu" if serial else "redundant"}
     # While steps are short, M dominates and a few iterations do. A banded order saves a third of
     # them. In 2D, fill and overlap are cheap, and pay the more the further a step diffuses.
-    stiff = degree <= 3 and diffused > STIFF * (domain.typical_width() / degree) ** 2
-    fill, factor = (domain.dim == 2) * (1 + stiff), "pc_factor_" if serial else "sub_pc_factor_"
+    stiffness = (degree <= 3) * diffused / (domain.typical_width() / degree) ** 2
+    fill = (domain.dim == 2) * (1 + bisect(STIFF, stiffness))
+    factor, overlap = "pc_factor_" if serial else "sub_pc_factor_", max(1, 2 * fill)
     options: dict[str, Any]
-    options = {"pc_type": "ilu"} if serial else {"pc_type": "asm", "pc_asm_overlap": 1 + fill}
+    options = {"pc_type": "ilu"} if serial else {"pc_type": "asm", "pc_asm_overlap": overlap}
     return options | {
         "ksp_type": "gmres",
+        _LAG: _ONCE,
         f"{factor}mat_ordering_type": "rcm",
         f"{factor}levels": fill,
     }

@@ -99,8 +99,8 @@ def test_the_newtonian_force_is_that_of_the_enclosed_mass(box, gaussian, kind, n
 def test_the_drift_acts_on_blocks_and_conserves_mass(box):
     galerkin = Galerkin(Domain(box("quadrilateral", 5, 1), (True, False)), 3, np.cos)
     block = np.random.default_rng(0).uniform(size=(galerkin.unknowns.size, 5))
-    drift, _ = galerkin.drift(block)
-    assert drift[:, 3:4] == pytest.approx(galerkin.drift(block[:, 3:4])[0])
+    drift = galerkin.drift(galerkin.values(block))
+    assert drift[:, 3:4] == pytest.approx(galerkin.drift(galerkin.values(block[:, 3:4])))
     assert np.abs(total(drift.sum(axis=0), galerkin.domain.comm)).max() < 1e-13
 
 

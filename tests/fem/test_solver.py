@@ -160,6 +160,19 @@ def test_other_petsc_solvers_give_the_same_answer(box, gaussian, options):
     assert gaussian_error(box("interval", 40, 5), gaussian, 4, 1e-7, petsc_options=options) < 5e-5
 
 
+@pytest.mark.mpi
+def test_a_preconditioner_serves_several_steps_without_changing_the_answer(box, gaussian):
+    PETSc.Log.begin()
+    mesh, factored = box("triangle", 24, 5), PETSc.Log.Event("MatLUFactorNum")
+    errors, counts = [], [factored.getPerfInfo()["count"]]
+    for options in ({}, {"snes_lag_preconditioner": 1}):
+        errors.append(gaussian_error(mesh, gaussian, 3, 1e-7, petsc_options=options))
+        counts.append(factored.getPerfInfo()["count"])
+    kept, fresh = np.diff(counts)
+    assert 1 < kept < fresh / 2
+    assert errors[0] == pytest.approx(errors[1], abs=1e-8)
+
+
 def test_global_petsc_options_are_obeyed_and_left_alone(box, gaussian):
     mesh, options = box("interval", 20, 5), PETSc.Options()
     options["ts_max_steps"] = 7

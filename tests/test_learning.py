@@ -59,6 +59,21 @@ def test_other_kernels_are_recovered_to_three_percent(case):
     assert error(mf.learn(data, case.nu, "probabilistic"), case.kernel, data) < 0.03
 
 
+@pytest.mark.parametrize(
+    "kernel",
+    [lambda r: np.sqrt(r) * np.exp(-r / 3), lambda r: np.exp(-r / 2) - 2 * np.exp(-2 * r)],
+    ids=["cusp", "nonzero at 0"],
+)
+def test_the_band_holds_what_clean_data_hide_near_zero(kernel):
+    case = Case(kernel, 0.3, CASES["opinion"].gaussians)
+    data = mf.GridDensity(solve_on_line(case, X, T, refine=4), [X], T)
+    fit, r = mf.learn(data, case.nu, "probabilistic"), np.linspace(0.05, 3, 60)
+    lower, upper = fit.band(r)
+    assert error(fit, kernel, data) < 3 * fit.curve().uncertainty
+    assert np.mean((lower < kernel(r)) & (kernel(r) < upper)) > 0.9
+    assert (upper - lower)[r > 1].max() < 0.02
+
+
 def test_the_viscosity_is_estimated_when_nothing_states_it(morse):
     assert mf.learn(morse, method="probabilistic").nu == pytest.approx(0.2, rel=1e-3)
 

@@ -23,6 +23,9 @@ from .whitening import Regression, uncalibrated_noise
 # Where the data are blind, the evidence cannot tell a wild kernel from a tame one. So each prior's
 # odds fall with this power of the size in L²(ρ) of the kernels that it proposes.
 THRIFT = 4.0
+# On clean data the evidence all but rules out every prior except the stiffest that fits, which then
+# claims to know φ near 0, where the data are blind. The band takes this power of the evidence.
+TEMPER = 0.25
 STACK = 2**16  # numbers in an array over several priors, so that it stays in the cache
 
 
@@ -135,8 +138,8 @@ def _choose(
         else:
             strengths[some] = ridge.strengths[:, :1].clip(float(strength) / unit)
         misfit[some], volume[some] = ridge.terms(strengths[some])
-    odds = np.array([[candidate.log_odds] for candidate in candidates]) - volume / 2
-    noise = 1.0
+    prior_odds = np.array([candidate.log_odds for candidate in candidates])
+    odds, noise = prior_odds[:, None] - volume / 2, 1.0
     if not equations.calibrated:
         weights, _ = _normalise(odds - y.size * np.log(misfit) / 2)
         level = np.exp(np.sum(weights * np.log(misfit / max(y.size, 1))))
@@ -147,18 +150,22 @@ def _choose(
     likeliest = strengths[np.arange(len(odds)), odds.argmax(axis=1)]
     for some, ridge in stacks:
         squares = ridge.mean_square(gram, likeliest[some], noise)
-        odds[some] -= THRIFT / 2 * np.log1p(abs(squares) / least)[:, None]
+        thrift = THRIFT / 2 * np.log1p(abs(squares) / least)
+        odds[some] -= thrift[:, None]
+        prior_odds[some] -= thrift
     weights, log_evidence = _normalise(odds)
-
     shares = weights.sum(axis=1)
-    kept = shares > 1e-14
+    if not equations.calibrated:
+        weights = _tempered(odds, prior_odds)
+    doubts = weights.sum(axis=1)
+    kept = np.maximum(shares, doubts) > 1e-14
     means, covariance = np.zeros((len(shares), J.shape[1])), np.zeros((J.shape[1],) * 2)
     for some, ridge in stacks:
         if (k := some[kept[some]]).size:
             means[k], within = ridge[kept[some]].posterior(strengths[k], weights[k], noise)
             covariance += within
     mean = shares @ means
-    covariance += ((means[kept] - mean).T * shares[kept]) @ (means[kept] - mean)
+    covariance += ((means[kept] - mean).T * doubts[kept]) @ (means[kept] - mean)
     best = shares.argmax()
     found = float(likeliest[best])
     factor, name = candidates[best].factor / np.sqrt(found), candidates[best].name
@@ -173,6 +180,13 @@ def _stacks(J: Array, y: Array, candidates: list[Candidate]) -> Iterator[tuple[n
         for run in slices(range(alike.size), STACK // max(rank * max(*J.shape, STRENGTHS.size), 1)):
             factors = np.array([candidates[k].factor for k in alike[run]])
             yield alike[run], Ridge(J @ factors, y, factors)
+
+
+def _tempered(odds: Array, prior_odds: Array) -> Array:
+    """Return weights [candidate, strength] in which the evidence counts for less between priors."""
+    each = np.logaddexp.reduce(odds, axis=1)
+    shares, _ = _normalise(prior_odds + TEMPER * (each - prior_odds))
+    return np.exp(odds - each[:, None]) * shares.clip(1e-100)[:, None]
 
 
 def _normalise(logs: Array) -> tuple[Array, float]:

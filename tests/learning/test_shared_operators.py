@@ -34,11 +34,11 @@ def on_a_grid(axes, operator="MeanField", level=0.0, **options):
     return mf.OperatorData(getattr(mf.operators, operator)(), u, u + u**2, axes, **options)
 
 
-def on_a_mesh(comm):
+def on_a_mesh(comm, operator=None):
     space = dolfinx.fem.functionspace(dolfinx.mesh.create_unit_square(comm, 8, 8), ("Lagrange", 2))
     u = inputs(space.tabulate_dof_coordinates().T[:2])
     u, f = (mf.MeshDensity(space, a, range(2)) for a in (u, u + u**2))
-    return mf.OperatorData(mf.operators.MeanField(), u, f)
+    return mf.OperatorData(operator or mf.operators.MeanField(), u, f)
 
 
 def assert_close(found, expected):
@@ -68,6 +68,22 @@ def test_a_stack_of_inputs_gives_the_equations_of_one_input_at_a_time(name):
     one, other = (mf.assemble(pairs, BASIS) for pairs in (data, singly))
     assert_close(one.A, other.A)
     assert_close(one.b, other.b)
+
+
+@pytest.mark.parametrize("action", ["convolve", "force", "divergence"])
+@pytest.mark.parametrize(
+    ("field", "message"),
+    [
+        (lambda u: np.ones(1), "a value for each of the"),
+        (lambda u: u[WORLD.rank == 0 :], "a value for each of the"),
+        (lambda u: 1j * u, "it is complex"),
+    ],
+    ids=["constant", "short on one rank", "complex"],
+)
+def test_kernels_act_only_on_a_real_value_for_each_point(action, field, message):
+    data = on_a_mesh(WORLD, lambda phi, u: getattr(phi, action)(field(u.values)))
+    with pytest.raises(mf.InputError, match=rf"phi\.{action}\(v\).*{message}"):
+        mf.assemble(data, BASIS)
 
 
 def test_a_fit_to_noisy_inputs_does_not_depend_on_the_ranks(monkeypatch):

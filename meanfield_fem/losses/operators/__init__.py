@@ -10,6 +10,8 @@ import numpy as np
 from ... import parallel
 from ...convolution.lattice import Convolution
 from ...convolution.nodes import Nodes
+from ...core.checks import real_array
+from ...core.errors import InputError
 from ...core.quadrature import gauss
 from ...core.types import Array, Kernel
 from ..drifts import acting, drifts
@@ -62,6 +64,7 @@ class Kernels:
 
     def convolve(self, v: Array) -> Array:
         """Return ∫ φᵢ(|x − y|) v(y) dy, as [kernel, point]."""
+        v = self._checked("convolve", v)
         return self._gathered(self._convolution.values, v) + self._mends[0] * v[..., None, :]
 
     @cached_property
@@ -71,13 +74,26 @@ class Kernels:
 
     def force(self, v: Array) -> Array:
         """Return Kᵢ∗v, as [kernel, dim, point], where Kᵢ(x) = φᵢ(|x|) x/|x|."""
-        nodes = self._nodes
+        nodes, v = self._nodes, self._checked("force", v)
         fields = _stacked(lambda v: drifts(nodes, self._convolution, nodes.spread_values(v)), v)
         return fields + self._mends[1] * v[..., None, None, :]
 
     def divergence(self, v: Array) -> Array:
         """Return ∇·(Kᵢ∗v), as [kernel, point]."""
+        v = self._checked("divergence", v)
         return self._gathered(self._convolution.divergences, v) + self._mends[2] * v[..., None, :]
+
+    def _checked(self, action: str, v: Array) -> Array:
+        """Return v as doubles, one for each point: the compiled loops check no bounds."""
+        name, points = f"v in phi.{action}(v)", self._one.size
+        with parallel.together(self._nodes.comm):
+            v = real_array(name, v)
+            if v.ndim > 2 or v.shape[-1:] != (points,):
+                raise InputError(
+                    f"{name} must have a value for each of the {points:,} points, but has shape "
+                    f"{v.shape}. Give it the shape of u.values."
+                )
+        return v
 
     def _gathered(self, convolve: Callable[[Array], Array], v: Array) -> Array:
         fields = convolve(self._nodes.spread_values(np.atleast_2d(v)))

@@ -146,7 +146,8 @@ def _crossing(distance: float, rate: Array, nu: float) -> float:
             low, high = min(low, rate[0, p, c]), max(high, rate[0, p, c])
         speed = max(speed, high - low)
     # Noise moves a position by √(2νh), or through the velocity by √(2νh³/3).
-    return min(distance / speed, (distance * distance / (2 * nu)) ** (1 / (2 * len(rate) - 1)))
+    spread = (distance * distance / (2 * nu)) ** (1 / (2 * len(rate) - 1)) if nu else np.inf
+    return min(distance / speed, spread)
 
 
 @loop

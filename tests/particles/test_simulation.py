@@ -193,6 +193,12 @@ def test_a_collision_is_dated_and_keeps_the_frames_before_it():
     assert np.ptp(caught.value.partial.positions[1, -1]) == pytest.approx(0.1 ** (1 / 3))
 
 
+def test_a_diffusion_of_minus_zero_is_none():
+    start = np.random.default_rng(0).normal(size=(4, 2))
+    plus, minus = (mf.simulate(lambda r: r * (r < 1), start, [0, 0.2], nu) for nu in (0.0, -0.0))
+    np.testing.assert_array_equal(minus.positions, plus.positions)
+
+
 def test_a_run_too_stiff_to_finish_stops_early():
     with pytest.raises(mf.SolverError, match=r"cannot pass t = 5\.\d") as caught:
         mf.simulate(lambda r: 1e5 * (r - 1), [[0], [2]], [5, 5.001, 1e5], 0.1)

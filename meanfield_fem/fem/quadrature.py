@@ -10,6 +10,7 @@ import numpy as np
 from ..convolution.lattice import Lattice
 from ..convolution.scattered import Scattered, covering
 from ..convolution.slabs import Slabs, worth_sharing
+from ..core.snapshots import slices
 from ..core.types import Array
 from ..parallel import total
 from .domain import Domain
@@ -95,8 +96,7 @@ class Quadrature:
     def _runs(self, count: int = 1) -> Iterator[slice]:
         """Yield runs of cells, on which that many fields fit in the cache."""
         cells, points = self.cell_weights.shape
-        step = max(64, 2**15 // (max(count, 1) * points))
-        return (slice(start, min(start + step, cells)) for start in range(0, cells, step))
+        return slices(range(cells), max(64, 2**15 // (max(count, 1) * points)))
 
     def _pulled(self, fluxes: Array, u: Array | None = None) -> Iterator[tuple[slice, Array]]:
         """Yield runs of cells, with u f·∇ξᵣ dx as [j, cell, r, point]."""

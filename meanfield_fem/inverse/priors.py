@@ -45,30 +45,14 @@ class Prior:
 
     def factor(self, r: Array) -> Array:
         """Return L, shape (r.size, rank), such that φ(r) has the covariance L Lᵀ."""
-        return self._envelope(r)[:, None] * self._process(r)
-
-    def _envelope(self, r: Array) -> Array:
-        """Return φ/f."""
         softened = np.hypot(r, self.core or 0) if self.odd else r + (self.core or 0)
         envelope = (softened / softened.max()) ** self.power
-        return envelope if self.decay is None else envelope / (1 + (r / self.decay) ** 6)
-
-    def _process(self, r: Array) -> Array:
-        """Return the factor of f, which depends neither on the power nor on the decay."""
+        if self.decay is not None:
+            envelope = envelope / (1 + (r / self.decay) ** 6)
         if self.core is not None:
             r = np.arcsinh(r / self.core) if self.odd else np.log(r + self.core)
-        x = r / self.length
-        correlation = self._correlation(np.abs(x[:, None] - x))
-        if self.odd:
-            correlation -= self._correlation(x[:, None] + x)
-        factor, order, rank, _ = linalg.lapack.dpstrf(correlation, 1e-14, lower=True)
-        return np.tril(factor[:, :rank])[np.argsort(order)]
-
-    def _correlation(self, distance: Array) -> Array:
-        if self.smoothness == np.inf:
-            return np.exp(-np.minimum(distance**2 / 2, 50))
-        z = np.minimum(np.sqrt(2 * self.smoothness) * distance, 60)
-        return np.polyval(_POLYNOMIALS[self.smoothness], z) * np.exp(-z)
+        points = tuple((r / self.length).tolist())
+        return envelope[:, None] * _process(points, self.smoothness, self.odd)
 
     def __str__(self) -> str:
         kind = "Gaussian" if self.smoothness == np.inf else f"Matérn {self.smoothness:g}"
@@ -77,6 +61,24 @@ class Prior:
         words += [f"with a core of {self.core:.3g}"] if self.core is not None else []
         words += [f"fading beyond {self.decay:.3g}"] if self.decay is not None else []
         return ", ".join(words)
+
+
+@lru_cache(maxsize=4)  # neighbours in a family often differ only in their power or decay
+def _process(points: tuple[float, ...], smoothness: float, odd: bool) -> Array:
+    """Return the factor of a Matérn process of unit length, or of its odd part."""
+    x = np.array(points)
+    correlation = _correlation(np.abs(x[:, None] - x), smoothness)
+    if odd:
+        correlation -= _correlation(x[:, None] + x, smoothness)
+    factor, order, rank, _ = linalg.lapack.dpstrf(correlation, 1e-14, lower=True)
+    return np.tril(factor[:, :rank])[np.argsort(order)]
+
+
+def _correlation(distance: Array, smoothness: float) -> Array:
+    if smoothness == np.inf:
+        return np.exp(-np.minimum(distance**2 / 2, 50))
+    z = np.minimum(np.sqrt(2 * smoothness) * distance, 60)
+    return np.polyval(_POLYNOMIALS[smoothness], z) * np.exp(-z)
 
 
 @dataclass(frozen=True)
@@ -114,13 +116,9 @@ def _candidates(unknown: Unknown, priors: Sequence[Prior]) -> list[Candidate]:
             for p in priors or piecewise(unknown)
             for candidate in jumps.broken(unknown.basis, str(p), p.factor(r), p.log_odds)
         ]
-    processes, candidates = {}, []
-    for p in priors or family(unknown):
-        if (key := (p.length, p.smoothness, p.odd, p.core)) not in processes:
-            processes[key] = p._process(r)
-        factor = projection @ (p._envelope(r)[:, None] * processes[key])
-        candidates.append(Candidate(str(p), factor, p.log_odds))
-    return candidates
+    return [
+        Candidate(str(p), projection @ p.factor(r), p.log_odds) for p in priors or family(unknown)
+    ]
 
 
 def family(unknown: Unknown, particles: bool = False) -> list[Prior]:

@@ -3,8 +3,9 @@
     python benchmarks/scaling.py [--ranks 1 2 4 8] [--size 1] [--repeats 1] [--cases grid ...]
     python benchmarks/scaling.py --million    # solve and learn a 3D problem of 10⁶ unknowns
 
-Times mean something only while there are as many idle cores as ranks. On two cores, the
-default of 1, 2 and 4 ranks takes about a minute, and 8 ranks as long again.
+Times mean something only while there are as many idle cores as ranks. Each job does its work twice:
+on a virtual machine the first time may pay seconds a GB for fresh memory, whatever the ranks.
+On two cores, the default of 1, 2 and 4 ranks takes about two minutes, and 8 ranks as long again.
 """
 
 import argparse
@@ -75,14 +76,20 @@ def square(cells):
 
 
 # Each case prepares its input, and returns the work, whose result must not depend on the ranks.
-def forward(size, _):
+def forward(size, _, rtol=1e-4, end=0.05):
+    """About four steps, so that setting up takes much of the time."""
     mesh = square(128 * size**0.5)
 
     def work():
-        solver = mf.ForwardSolver(mesh, kernel, NU, rtol=1e-4)
-        return solver.solve(lambda x: gaussian(x[:2]), [0, 0.05]).evaluate([[0.1, 0.2], [1, 0.5]])
+        solver = mf.ForwardSolver(mesh, kernel, NU, rtol=rtol)
+        return solver.solve(lambda x: gaussian(x[:2]), [0, end]).evaluate([[0.1, 0.2], [1, 0.5]])
 
     return work
+
+
+def longer(size, folder):
+    """About twenty steps, at the default tolerance."""
+    return forward(size, folder, 1e-6, 0.3)
 
 
 def grid(size, folder):
@@ -109,27 +116,31 @@ def trajectories(size, _):
     return lambda: mf.assemble(data, mf.BSplines(6, 32), 0.2).A
 
 
-CASES = {case.__name__: case for case in (forward, grid, mesh, trajectories)}
+CASES = {case.__name__: case for case in (forward, longer, grid, mesh, trajectories)}
 
 
 def resident(field):
     return 1024 * int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1])
 
 
+def timed(work):
+    WORLD.barrier()
+    start = time.perf_counter()
+    return work(), time.perf_counter() - start
+
+
 def measure(name, size, folder, traffic):
-    """Return the slowest rank's seconds, the most bytes sent and held by any, and the result."""
+    """Return the most seconds (first, again) and bytes (sent, held) of any rank, and the result."""
     CASES[name](0.01, folder)()  # imports and compiles
     gc.collect()
     ctypes.CDLL(None).malloc_trim(0)
     Path("/proc/self/clear_refs").write_text("5")  # forgets the peak so far
     before, work = resident("VmRSS"), CASES[name](size, folder)
-    WORLD.barrier()
-    traffic.sent, start = 0.0, time.perf_counter()
+    traffic.sent = 0.0
     with PETSc.Log.Event(name) as event:
-        result = work()
-    seconds = time.perf_counter() - start
-    sent = traffic.sent + event.getPerfInfo()["messageLength"]
-    figures = WORLD.allgather([seconds, sent, resident("VmHWM") - before])
+        result, first = timed(work)
+    sent, held = traffic.sent + event.getPerfInfo()["messageLength"], resident("VmHWM") - before
+    figures = WORLD.allgather([first, timed(work)[1], sent, held])
     return [*np.max(figures, axis=0), result.ravel().tolist()]
 
 
@@ -162,15 +173,16 @@ def compare(options):
     # The counts of ranks take turns, so that a slow spell of the machine falls on them all.
     with tempfile.TemporaryDirectory() as folder:
         rounds = [{n: launch(n, folder) for n in options.ranks} for _ in range(options.repeats)]
-    print(f"{'case':<14}ranks  fastest  slowest  speed-up  MB sent  MB held  difference")
+    print(f"{'case':<14}ranks   first  speed-up   again  speed-up  MB sent  MB held  difference")
     for name in options.cases:
-        runs = {n: sorted(each[n][name] for each in rounds) for n in options.ranks}
-        alone, *_, expected = runs[options.ranks[0]][0]
-        for ranks, ((seconds, sent, held, result), *_) in runs.items():
+        least = {n: np.min([each[n][name][:-1] for each in rounds], axis=0) for n in options.ranks}
+        alone, expected = least[options.ranks[0]], rounds[0][options.ranks[0]][name][-1]
+        for ranks, (first, again, sent, held) in least.items():
+            result = rounds[0][ranks][name][-1]
             difference = np.abs(np.subtract(result, expected)).max() / np.abs(expected).max()
             print(
-                f"{name:<14}{ranks:5}{seconds:9.2f}{runs[ranks][-1][0]:9.2f}{alone / seconds:10.2f}"
-                f"{sent / 1e6:9.1f}{held / 1e6:9.0f}{difference:12.0e}"
+                f"{name:<14}{ranks:5}{first:8.2f}{alone[0] / first:10.2f}{again:8.2f}"
+                f"{alone[1] / again:10.2f}{sent / 1e6:9.1f}{held / 1e6:9.0f}{difference:12.0e}"
             )
 
 

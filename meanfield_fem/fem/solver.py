@@ -179,10 +179,18 @@ class ForwardSolver:
         blow_up = BlowUp(galerkin, self.nu, mass, peak, growth.crowding)
         forces = galerkin.forces(galerkin.values(u[:, None]))[0]
         spacing = galerkin.domain.typical_width() / galerkin.element.degree
-        rate = largest(np.abs(forces), comm) / spacing + self.nu / spacing**2 + 10 / duration
+        speed, width = largest(np.abs(forces), comm), abs(mass / peak) ** (1 / galerkin.domain.dim)
+        timescale = 1 / (speed / width + self.nu / width**2 + self.rtol / duration)
+        rate = speed / spacing + self.nu / spacing**2 + 10 / duration
         rate += abs(growth.rate) + abs(growth.crowding) * peak
         with Stepper(
-            galerkin, self._viscosity, self.rtol, duration, self.petsc_options, self.growth
+            galerkin,
+            self._viscosity,
+            self.rtol,
+            duration,
+            timescale,
+            self.petsc_options,
+            self.growth,
         ) as stepper:
             stepper.start(u, self.rtol ** (1 / 3) / rate)
             if run.memory:

@@ -19,7 +19,7 @@ from .viscosity import Dissipation, Viscosity
 # The other types ignore a mass matrix, or need the exact Jacobian.
 TYPES = ("rosw", "bdf", "beuler", "cn", "theta")
 SLOW = 80  # Krylov iterations, beyond which multigrid pays for its set-up
-STIFF = (2, 32)  # ν dt over the nodes' squared spacing, from which further levels of fill pay
+STIFF = (4, 64)  # ν dt over the nodes' squared spacing, from which further levels of fill pay
 STALE = 0.1  # a step this much longer or shorter needs a new preconditioner
 GROWTH = 0.25  # the most e-foldings of growth in one step
 _FAMILIES = ("ts_", "snes_", "ksp_", "pc_", "sub_", "mat_", "mg_", "redundant_")
@@ -31,7 +31,7 @@ class Stepper:
     """A run of that `duration`, as a context that frees PETSc's objects. Collective.
 
     The Jacobian holds K∗u fixed, and so is sparse. The default scheme, a Rosenbrock-W method,
-    keeps its third order with any Jacobian.
+    keeps its third order with any Jacobian. `timescale` is that of u's change at first.
     """
 
     def __init__(
@@ -40,6 +40,7 @@ class Stepper:
         viscosity: Viscosity,
         rtol: float,
         duration: float,
+        timescale: float,
         options: Mapping[str, Any],
         growth: Logistic | None = None,
     ) -> None:
@@ -51,8 +52,9 @@ class Stepper:
         self._adaptable = not {"pc_type", "ksp_type"} & chosen.keys()
         self._options = _defaults(rtol)
         if self._adaptable:
-            # A step takes about the cube root of rtol of the duration.
-            self._options |= _linear_solver(galerkin, self._nu * duration * rtol ** (1 / 3))
+            # Steps grow as u settles, and even the shortest run takes a few.
+            step = min(rtol ** (1 / 3) * max(timescale, 2 * duration), duration / 4)
+            self._options |= _linear_solver(galerkin, self._nu * step)
         self._options |= chosen
         self._multigrid, self._lagging = False, self._options.get(_LAG) == _ONCE
         self._shift = self._iterations = 0.0  # of the first step with this preconditioner

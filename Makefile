@@ -26,7 +26,7 @@ lint: docs
 	$(BIN)/lint-imports
 
 test: lint
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest -n 2 --dist loadfile
 	$(MPIRUN) $(BIN)/python -m pytest -m mpi -q -p no:cacheprovider
 
 # One benchmark alone: make bench ONLY=everything

@@ -33,6 +33,7 @@ dependencies:
   # development
   - pytest
   - pytest-timeout
+  - pytest-xdist
   - hypothesis
   - python-gmsh  # makes the tests' meshes
   - vtk-base
